@@ -15,7 +15,7 @@ RUN := $(VENV)
 READY := .venv/ready
 endif
 
-.PHONY: help lab test test-notebooks test-browser refresh lint bench
+.PHONY: help lab test test-notebooks test-released test-browser refresh lint bench
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-16s %s\n", $$1, $$2}' Makefile
@@ -29,6 +29,9 @@ test: $(READY) ## Test the library, then every notebook
 
 test-notebooks: $(READY) ## Run the notebooks and compare their outputs with the stored ones (NB=path for one)
 	$(RUN) -m pytest -q $(PARALLEL) --nbval --nbval-current-env --nbval-sanitize-with tests/sanitize.cfg "$(NB)"
+
+test-released: $(READY) ## Run the code of earlier releases' notebooks, with its asserts, on today's library
+	$(RUN) -m pytest -q $(PARALLEL) --nbval-lax --nbval-current-env tests/released
 
 test-browser: .venv/ready ## Drive the notebooks in real JupyterLab (needs Chromium on PATH, or CHROMIUM=path)
 	$(VENV) -m pytest -q -m browser
