@@ -12,6 +12,7 @@ dependencies:
   - matplotlib-base>=3.8
   - numba>=0.68
   - numpy>=2.0
+  - psutil>=5.9
   - threadpoolctl>=3.5
   - tqdm>=4.66
   # For make test

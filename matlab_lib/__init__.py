@@ -2,21 +2,20 @@
 
 from . import kernels, simd
 from .display import explore, plots, show
-from .engines.assembly import assembly
-from .engines.bounds import prove_bounds
-from .engines.cache import simulate
-from .engines.tracing import trace
 from .errors import BoundsError, KernelError, LimitError, ShapeError
 from .linalg.products import contract, matmul, operands
 from .linalg.structured import Diagonal, Identity, LowerTriangular, Tridiagonal, UpperTriangular, dispatch
 from .linalg.view import View
 from .machine import TOY_CACHE, Cache, measured, this_machine
-from .measure import tasks
-from .measure.check import check
-from .measure.race import race
-from .measure.reference import reference, tolerance
-from .measure.tasks import Task
-from .measure.timing import stopwatch
+from .verbs import tasks
+from .verbs.assembly import assembly
+from .verbs.check import check
+from .verbs.count import simulate, trace
+from .verbs.prove import prove_bounds
+from .verbs.race import race
+from .verbs.reference import reference, tolerance
+from .verbs.tasks import Task
+from .verbs.timing import stopwatch
 
 __all__ = [
     "TOY_CACHE",

@@ -1,53 +1,138 @@
-"""The errors a reader can meet, and the checks on input that every folder shares."""
+"""The errors a reader can meet, and the checks on input that every folder shares.
 
+An error's facts are fields, so that nothing has to read them back out of its message.
+"""
+
+from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Place:
+    """A line of a kernel. Lines count from the function's `def`, as they do in the player."""
+
+    function: str
+    line: int
+    text: str
+
+    def __str__(self) -> str:
+        return f"line {self.line} of {self.function}" + (f": {self.text}" if self.text else "")
+
+
+class _Placed(Exception):
+    place: Place | None = None
+
+    def __str__(self) -> str:
+        return super().__str__() + (f"\n  {self.place}" if self.place else "")
 
 
 class ShapeError(ValueError):
     """Shapes that do not fit together."""
 
+    def __init__(self, *args: object, shapes: tuple[Shape, ...] = ()) -> None:
+        super().__init__(*args)
+        self.shapes = shapes
 
-class BoundsError(IndexError):
-    """An access outside a buffer."""
+
+class BoundsError(_Placed, IndexError):
+    """An access outside a buffer. `size` is the length of the `axis` that `index` missed."""
+
+    buffer = ""
+    index: int | Shape | None = None
+    size: int | None = None
+    axis = 0
+    is_write = False
 
 
-class LimitError(ValueError):
+class LimitError(_Placed, ValueError):
     """Input past a stated limit."""
 
+    def __init__(self, *args: object, limit: int | None = None, given: int | None = None) -> None:
+        super().__init__(*args)
+        self.limit, self.given = limit, given
 
-class KernelError(RuntimeError):
+
+class KernelError(_Placed, RuntimeError):
     """A kernel that never finished, crashed, or could not be compiled."""
 
 
 class CompileError(KernelError):
     """A kernel that is valid Python but outside the subset that Numba compiles."""
 
+    def __str__(self) -> str:
+        return self.args[0] + (f", at {self.place}" if self.place else "")
+
+
+class TooManySteps(KernelError):
+    """A kernel that used up its budget of lines in Python, or of turns of loops in machine code."""
+
+
+class OutOfTime(KernelError):
+    """A kernel that was stopped at a time limit."""
+
+    @classmethod
+    def of(cls, name: str, seconds: float) -> "OutOfTime":
+        return cls(f"{name} was stopped at the time limit of {seconds:.3g} s. Does every loop end?")
+
+
+class OutOfMemory(KernelError):
+    """A kernel that was stopped because its memory kept growing."""
+
+    @classmethod
+    def of(cls, name: str, limit: int) -> "OutOfMemory":
+        return cls(
+            f"{name} was stopped at the memory limit of {limit / 2**30:.3g} GiB. Does a list keep growing?"
+        )
+
 
 def counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
-def out_of_bounds(name: str, index: int, size: int, is_write: bool) -> BoundsError:
-    held = f"{size} element{'' if size == 1 else 's'}" + (f" (0 to {size - 1})" if size > 1 else "")
-    return BoundsError(f"{'write to' if is_write else 'read of'} {name}[{index}], but {name} has {held}")
+def out_of_bounds(name: str, index: Shape, shape: Shape, is_write: bool) -> BoundsError:
+    """`index` has a number for each of the first axes of `shape`, and one of them is outside its axis."""
+    axis = next(axis for axis, at in enumerate(index) if not 0 <= at < shape[axis])
+    size = shape[axis]
+    unit = {1: "element", 2: "column" if axis else "row"}.get(len(shape), "place")
+    held = f"{size} {unit}{'' if size == 1 else 's'}" + (f" on axis {axis}" if len(shape) > 2 else "")
+    text = f"{'write to' if is_write else 'read of'} {name}{list(index)}, but {name} has {held}"
+    if size > 1:
+        text += f" (0 to {size - 1})"
+    if index[axis] < 0:
+        text += ".\n  As in C, a negative index lies before the start. It does not count back from the end."
+    error = BoundsError(text)
+    error.buffer, error.size, error.axis, error.is_write = name, size, axis, is_write
+    error.index = index if len(shape) > 1 else index[0]
+    return error
 
 
-def whole_number(value: Any, name: str, least: int = 1, most: int | None = None) -> int:
+def not_whole(name: str, index: object) -> TypeError:
+    return TypeError(f"{name}[{index}]: an index must be a whole number. Divide with //, not /, or use int()")
+
+
+def require_within(given: int, limit: int, what: str, advice: str = "") -> None:
+    """`what` reads on into "up to", as in "race takes sizes"."""
+    if given > limit:
+        raise LimitError(f"{what} up to {limit:,}, not {given:,}. {advice}".strip(), limit=limit, given=given)
+
+
+def whole_number(value: object, name: str, least: int = 1, most: int | None = None) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     number = int(value)
     if number < least:
         raise ValueError(f"{name} must be at least {least}, not {number}")
     if most is not None and number > most:
-        raise LimitError(f"{name} can be at most {most:,}, not {number:,}")
+        raise LimitError(f"{name} can be at most {most:,}, not {number:,}", limit=most, given=number)
     return number
 
 
-def as_float32(value: Any, name: str) -> np.ndarray:
-    """`value` as a float32 array. One that is float32 already is not copied."""
+def as_float32(value: object, name: str) -> np.ndarray:
+    """`value` as a float32 array. One that is float32 already is not copied, nor a broadcast spelled out."""
     if np.ma.is_masked(value):
         raise TypeError(f"{name} has masked entries; choose values for them with .filled()")
     try:
@@ -64,8 +149,13 @@ def as_float32(value: Any, name: str) -> np.ndarray:
     elif kind not in "biuf":
         found = {"c": "complex numbers", "U": "strings", "S": "strings"}.get(kind, f"{array.dtype} values")
         raise TypeError(f"{name} must hold real numbers, but holds {found}")
+    if array.dtype == np.float32:
+        return array
     try:
         with np.errstate(over="raise", under="ignore"):
-            return array.astype(np.float32, copy=False)
+            if 0 not in array.strides:
+                return array.astype(np.float32)
+            once = tuple(slice(None if stride else 1) for stride in array.strides)
+            return np.broadcast_to(array[once].astype(np.float32), array.shape)
     except (FloatingPointError, OverflowError):
         raise ValueError(f"{name} holds a value too large for float32, which ends near 3.4e38") from None

@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from .errors import LimitError, whole_number
 
@@ -96,6 +97,14 @@ def measured(value: object, spec: str = "") -> str:
 def this_machine() -> Machine:
     unit, caches = _vector_unit(), _caches()
     return Machine(_processor(), unit, *VECTOR_UNITS[unit], _cores(), caches or DEFAULT_CACHES, bool(caches))
+
+
+def memory_in_use(process: int | None = None) -> int:
+    """The bytes that this process, or another, has in memory now. One that has ended has none."""
+    try:
+        return psutil.Process(process).memory_info().rss
+    except psutil.NoSuchProcess:
+        return 0
 
 
 def _read(path: Path | str) -> str:

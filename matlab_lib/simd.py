@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .errors import out_of_bounds, whole_number
+from .errors import not_whole, out_of_bounds, whole_number
 
 __all__ = [
     "Vector",
@@ -40,7 +40,7 @@ listener: ContextVar[Callable[[str, tuple, Any], Any] | None] = ContextVar("list
 def _lane_by_lane(name: str, function: Callable, swap: bool = False) -> Callable[[Any, Any], "Vector"]:
     def method(self: "Vector", other: Any) -> "Vector":
         if isinstance(other, Real):
-            other = Vector(np.full(len(self), other, np.float32))
+            other = Vector(np.full(len(self), _plain(other), np.float32))
         x, y = (other, self) if swap else (self, other)
         return _report(name, (x, y), Vector(function(*_lanes_of(name, x, y))))
 
@@ -50,29 +50,35 @@ def _lane_by_lane(name: str, function: Callable, swap: bool = False) -> Callable
 class Vector:
     """A few float32 values, its lanes, which one instruction works on together."""
 
-    __slots__ = ("lanes",)
+    __slots__ = ("_lanes",)
     __array_ufunc__ = None  # so that `numpy_scalar * vector` comes here
 
     def __init__(self, lanes: Any) -> None:
-        self.lanes = np.asarray(lanes, np.float32)
+        self._lanes = np.asarray(
+            list(map(_plain, lanes)) if isinstance(lanes, list | tuple) else lanes, np.float32
+        )
+
+    @property
+    def lanes(self) -> np.ndarray:
+        return _report("lanes", (self,), self._lanes)
 
     __add__, __radd__ = _lane_by_lane("add", operator.add), _lane_by_lane("add", operator.add, True)
     __sub__, __rsub__ = _lane_by_lane("subtract", operator.sub), _lane_by_lane("subtract", operator.sub, True)
     __mul__, __rmul__ = _lane_by_lane("multiply", operator.mul), _lane_by_lane("multiply", operator.mul, True)
 
     def __len__(self) -> int:
-        return len(self.lanes)
+        return len(self._lanes)
 
     def __getitem__(self, lane: int) -> Any:
         if not 0 <= lane < len(self):
-            raise out_of_bounds("the vector", lane, len(self), False)
-        return _report("lane", (self,), self.lanes[lane])
+            raise out_of_bounds("the vector", (int(lane),), (len(self),), False)
+        return _report("lane", (self,), self._lanes[lane])
 
     def __iter__(self) -> Iterator[Any]:
         return (self[lane] for lane in range(len(self)))
 
     def __repr__(self) -> str:
-        return f"Vector([{', '.join(f'{x:g}' for x in self.lanes)}])"
+        return f"Vector([{', '.join(f'{x:g}' for x in self._lanes)}])"
 
 
 def load(buffer: Buffer, start: int, width: int) -> Vector:
@@ -99,7 +105,7 @@ def splat(x: float, width: int) -> Vector:
     """The number `x` in every lane."""
     if not isinstance(x, Real):
         raise TypeError(f"splat copies one number into every lane, but was given a {type(x).__name__}")
-    return _report("splat", (), Vector(np.full(_width(width), x, np.float32)))
+    return _report("splat", (), Vector(np.full(_width(width), _plain(x), np.float32)))
 
 
 def fma(x: Vector, y: Vector, acc: Vector) -> Vector:
@@ -139,6 +145,11 @@ def _report(name: str, operands: tuple, result: Any) -> Any:
     return listen(name, operands, result) if listen else result
 
 
+def _plain(number: Any) -> Any:
+    """While a kernel is traced, the numbers that it reads come wrapped."""
+    return getattr(number, "plain", number)
+
+
 def _width(width: int) -> int:
     if type(width) is int and 0 < width <= MAX_WIDTH:  # the common case, quickly
         return width
@@ -150,18 +161,28 @@ def _lanes_of(name: str, *vectors: Vector) -> list[np.ndarray]:
     for v in vectors:
         if not isinstance(v, Vector):
             raise TypeError(f"{name} works on vectors, not on {v!r}; simd.splat(x, width) makes one")
-        lanes.append(v.lanes)
-        if len(v.lanes) != len(lanes[0]):
-            raise ValueError(f"{name} needs vectors of one width, not {len(lanes[0])} and {len(v.lanes)}")
+        lanes.append(v._lanes)
+        if len(v._lanes) != len(lanes[0]):
+            raise ValueError(f"{name} needs vectors of one width, not {len(lanes[0])} and {len(v)}")
     return lanes
 
 
 def _indices(buffer: Buffer, start: int, stride: int, width: int, is_write: bool) -> list[int]:
-    start, stride, size = operator.index(start), operator.index(stride), len(buffer)
+    name = getattr(buffer, "name", "the buffer")
+    if getattr(buffer, "ndim", 1) > 1:
+        raise TypeError(f"{name} has rows, and the simd words work along one: pass them {name}[i]")
+    try:
+        start, stride, size = operator.index(start), operator.index(stride), len(buffer)
+    except TypeError:
+        if isinstance(start + stride, Real):
+            raise not_whole(name, start + 0 * stride) from None
+        raise
     indices = list(range(start, start + width * stride, stride)) if stride else [start] * width
     if not (0 <= start < size and 0 <= indices[-1] < size):
         first = next(index for index in indices if not 0 <= index < size)
-        raise out_of_bounds(getattr(buffer, "name", "the buffer"), first, size, is_write)
+        if hasattr(buffer, "overrun"):
+            raise buffer.overrun((first,), is_write)
+        raise out_of_bounds(name, (first,), (size,), is_write)
     return indices
 
 
@@ -180,5 +201,5 @@ def _write(name: str, buffer: Buffer, start: int, stride: int, v: Vector) -> Non
     if hasattr(buffer, "write_lanes"):
         buffer.write_lanes(name, indices, lanes)
     else:
-        for index, lane in zip(indices, lanes, strict=True):
+        for index, lane in zip(indices, v, strict=True):
             buffer[index] = lane

@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
-from helpers import ORDERS, A, B, pair, shapes, square
+from helpers import MACHINE, ORDERS, PYTHON, A, B, pair, shapes, simulated_in, square
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import matlab_lib as ml
 from matlab_lib import kernels, machine, simd
-from matlab_lib.engines import cache as engine
 
 
 def oracle(trace, cache):
@@ -62,12 +61,9 @@ KERNELS = [kernels.ijk, kernels.kji, kernels.lanes(3), kernels.lanes(5, along="j
 def test_both_models_agree_with_the_oracle(kernel, shape, cache):
     arguments = ml.operands(*pair(*shape))
     expected = oracle(ml.trace(kernel, *arguments), cache)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(engine, "QUICK_LINES", 10**9)
-        interpreted = ml.simulate(kernel, *arguments, cache=cache)
-        patch.setattr(engine, "QUICK_LINES", 0)
-        patch.delattr(engine, "_interpreted")
-        compiled = ml.simulate(kernel, *arguments, cache=cache)
+    interpreted, compiled = (
+        simulated_in(each, kernel, *arguments, cache=cache) for each in (PYTHON, MACHINE)
+    )
     assert counts(interpreted) == counts(compiled) == expected
     assert repr(interpreted) == repr(compiled)
 
@@ -78,8 +74,7 @@ def test_lines_that_share_a_hash_bucket():
             a[turn * turn % 11 * 2**16] += 1
 
     cache, a = ml.Cache(16, 4), np.zeros(11 * 2**16)
-    arguments = engine.bind(far_apart, [a])
-    assert ml.simulate(far_apart, a, cache=cache) == engine._interpreted(far_apart, arguments, cache, 10**6)
+    assert simulated_in(MACHINE, far_apart, a, cache=cache) == simulated_in(PYTHON, far_apart, a, cache=cache)
 
 
 def test_the_courses_numbers():
@@ -96,8 +91,9 @@ def test_whole_array_operations_are_counted_too():
 
     result = ml.simulate(by_rows, *square(30), cache=ml.TOY_CACHE)
     assert result.hits + result.misses == 3 * 30**3 + 30**2
-    with pytest.raises(ml.LimitError, match="Uncompiled"):
-        ml.simulate(by_rows, *square(200), cache=ml.TOY_CACHE)
+    assert [gap.kind for gap in result.left_out] == ["whole arrays"]
+    large = ml.simulate(by_rows, *square(200), cache=ml.TOY_CACHE)
+    assert large.hits + large.misses == 3 * 200**3 + 200**2 and large.left_out == result.left_out
 
 
 @pytest.mark.parametrize("n", [2, 40])

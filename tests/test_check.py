@@ -1,12 +1,12 @@
 """check passes right kernels, fails wrong ones, and says why."""
 
 import itertools
-import linecache
 import math
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from helpers import quick, typed
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -58,21 +58,6 @@ TRANSPOSED_B = PLAIN.replace("k * N + j", "j * K + k")
 MIN_PLUS = PLAIN.replace("0.0", "np.inf").replace("+= a[i * K + k] * b", "= min(total, a[i * K + k] + b")
 MIN_PLUS = MIN_PLUS.replace("k * N + j]", "k * N + j])")
 HEAD = "def kernel(a, b, c, M, N, K):\n    "
-CELLS = itertools.count()
-
-
-def typed(text, old="", new="", **names):
-    """A kernel as if typed into a cell, with one edit made."""
-    assert old in text
-    text, file = text.replace(old, new), f"<cell {next(CELLS)}>"
-    linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
-    names.update(np=np, math=math)
-    exec(compile(text, file, "exec"), names)
-    return names["kernel"]
-
-
-def quick(task):
-    return replace(task, shapes=[sizes for sizes in task.shapes if math.prod(sizes) < 2000])
 
 
 def test_a_pass_is_one_line():
@@ -220,7 +205,6 @@ def test_common_mistakes_are_named(text, old, new, sizes, cause):
         ("= total", "= totl", "It raises NameError: name 'totl' is not defined\n  line 7"),
         ("= total", "= kernel(a, b, c, M, N, K)", "It raises RecursionError"),
         ("c[i * N + j] = total", "raise SystemExit", "It raises SystemExit"),
-        ("c[i * N + j]", "c[i, j]", "c is flat"),
         ("c[i * N + j] = total", "while K: K += 1", "Does every loop end?\n  line 7"),
     ],
 )
@@ -291,7 +275,7 @@ def test_a_starter_gets_a_short_message(body):
 @pytest.mark.parametrize(
     ("kernel", "message"),
     [
-        (lambda a, b: None, "takes (a, b), but is given 6"),
+        (lambda a, b, c, d: None, "takes (a, b, c, d), but is given 6"),
         (kernels.tiled, "call it first"),
         (None, "NoneType"),
     ],

@@ -14,12 +14,17 @@ import pytest
 
 import matlab_lib as ml
 from matlab_lib import tasks
+from matlab_lib.core.program import understand
 from matlab_lib.kernels import orders, tiles, transposes, vectors
-from matlab_lib.measure.check import first_failure
+from matlab_lib.verbs.trials import Exam
 
 FAMILIES = ["i j k", "M N K", "i0 j0 k0", "i1 j1 k1", "rows cols depth", "a b", "min max"]
 OPERATORS = {ast.Add: [ast.Sub, ast.Mult], ast.Mult: [ast.Add], ast.FloorDiv: [ast.Mod]}
 SIZES = [(1, 1, 1), (1, 6, 3), (6, 1, 9), (3, 9, 1), (8, 4, 12), (9, 6, 13), (6, 13, 10), (14, 10, 6)]
+
+
+def first_failure(kernel, task):
+    return Exam(understand(kernel), task).first_failure()
 
 
 def variants(node):

@@ -8,20 +8,20 @@ import threading
 import numba
 import numpy as np
 import pytest
-from helpers import A, B, pair
+from helpers import A, B, compiled_product, pair
 
 import matlab_lib as ml
 from matlab_lib import simd
-from matlab_lib.engines import compiled, worker
-from matlab_lib.engines.assembly import inner_loop
-from matlab_lib.engines.snapshot import snapshot
+from matlab_lib.core import limits
+from matlab_lib.engines.native import worker
 from matlab_lib.errors import CompileError
+from matlab_lib.verbs.assembly import inner_loop
 
 SCALE = 1
 
 
 def run(kernel, seconds=60):
-    return compiled.multiply(kernel, [ml.operands(A, B)[:2]], seconds)[0].ravel().tolist()
+    return compiled_product(kernel, A, B, seconds).ravel().tolist()
 
 
 def scaled(x):
@@ -39,8 +39,28 @@ def test_a_changed_constant_or_helper_makes_a_new_kernel(monkeypatch):
     assert run(kernel)[0] == -2
 
 
-def test_the_same_kernel_is_not_compiled_twice():
-    assert snapshot(ml.kernels.tiled(4)) == snapshot(ml.kernels.tiled(4)) != snapshot(ml.kernels.tiled(5))
+def test_the_same_kernel_is_not_compiled_twice(monkeypatch):
+    compilations, allow = [], worker._Worker.allow
+
+    def listen(self, seconds, name):
+        compilations.extend([name] * name.startswith("compiling"))
+        allow(self, seconds, name)
+
+    worker.stop()
+    monkeypatch.setattr(worker._Worker, "allow", listen)
+    for tile in 4, 4, 5, 4:
+        assert run(ml.kernels.tiled(tile)) == [22, 28, 49, 64]
+    assert compilations == ["compiling tiled(4)", "compiling tiled(5)"]
+
+
+def test_a_worker_that_has_grown_is_replaced(monkeypatch):
+    run(ml.kernels.ijk)
+    first = worker._worker.process
+    run(ml.kernels.ijk)
+    assert worker._worker.process is first
+    monkeypatch.setattr(limits, "WORKER_BYTES", 2**20)
+    assert run(ml.kernels.ijk) == [22, 28, 49, 64]
+    assert worker._worker.process is not first and first.poll() is not None
 
 
 def test_defaults_partials_njit_and_library_helpers_compile():
@@ -86,7 +106,7 @@ def peek(buffer, index):
         (lambda a, b, c, M, N, K: b[2:][4], r"\(a slice of b\)\[4\]"),
         (lambda a, b, c, M, N, K: simd.store(c, 2, simd.splat(0, 4)), r"write to c\[4\]"),
         (lambda a, b, c, M, N, K: simd.lane_sum(simd.gather(b, 1, -2, 3)), r"read of b\[-1\]"),
-        (lambda a, b, c, M, N, K: simd.scratch(a, 3)[3], r"\[3\], but .* has 3 elements"),
+        (lambda a, b, c, M, N, K: simd.scratch(a, 3)[3], r"scratch\[3\], but scratch has 3 elements"),
         (lambda a, b, c, M, N, K: simd.load(a, 0, 2)[N], r"vector\[2\]"),
     ],
 )
@@ -134,14 +154,14 @@ def endless(a, b, c, M, N, K):
 def test_the_worker_is_replaced_after_a_time_limit_an_interrupt_or_a_crash():
     with pytest.raises(ml.KernelError, match="endless was stopped at the time limit"):
         run(endless, seconds=0.3)
-    compiled.prepare(endless, compiled.PRODUCT)
+    run(ml.kernels.ijk)
     process = worker._worker.process
     threading.Timer(0.5, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         run(endless)
     assert process.poll() is not None
     with pytest.raises(ml.KernelError, match="it crashed the process"):
-        worker.call(os._exit, 3, seconds=60, name="it")
+        worker.call(lambda: worker.allow(60, "it") or os._exit(3))
     assert run(ml.kernels.ijk) == [22, 28, 49, 64]
 
 

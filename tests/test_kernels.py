@@ -1,14 +1,12 @@
-"""Every kernel against NumPy, interpreted and compiled. `compiled.multiply` never falls back to Python."""
+"""Every kernel against NumPy, interpreted and compiled."""
 
 import numpy as np
 import pytest
-from helpers import ORDERS, pair, shapes, whole_numbers
+from helpers import MACHINE, ORDERS, compiled_product, pair, run_in, shapes, whole_numbers
 from hypothesis import given, settings
 
 import matlab_lib as ml
 from matlab_lib import kernels, machine
-from matlab_lib.engines import compiled
-from matlab_lib.engines.native import compile_kernel
 
 PRODUCTS = [
     *ORDERS,
@@ -39,7 +37,7 @@ def name(kernel):
 def test_products_agree_with_numpy(kernel, shape):
     A, B = pair(*shape)
     np.testing.assert_array_equal(ml.trace(kernel, *ml.operands(A, B)).buffers["c"], A @ B)
-    np.testing.assert_array_equal(compiled.multiply(kernel, [(A, B)], 60)[0], A @ B)
+    np.testing.assert_array_equal(compiled_product(kernel, A, B), A @ B)
 
 
 @pytest.mark.parametrize("NR", [8, 16, 64], ids=["plain", "AVX2 and NEON", "AVX-512"])
@@ -48,18 +46,16 @@ def test_register_tiles_are_right_and_in_bounds_at_every_register_width(NR):
         pair(*shape) for shape in [(1, 1, 1), (6, NR, 9), (13, 2 * NR + 1, 70), (61, 199, 33), (5, 3, 97)]
     ]
     for kernel in kernels.packed(NR=NR, KC=32, MC=24, NC=2 * NR), kernels.register_tile(NR):
-        for (A, B), C in zip(cases, compiled.multiply(kernel, cases, 60), strict=True):
-            np.testing.assert_array_equal(C, A @ B)
+        for A, B in cases:
+            np.testing.assert_array_equal(compiled_product(kernel, A, B), A @ B)
 
 
 @pytest.mark.parametrize("kernel", TRANSPOSES, ids=name)
 def test_transposes_agree_with_numpy(kernel):
-    run = compile_kernel(kernel, ["buffer", "buffer", "int", "int"], checked=True)
     for M, N in [(1, 1), (2, 3), (17, 9), (8, 24), (70, 33), (91, 83)]:
         A, out = whole_numbers(M, N), np.zeros((N, M), np.float32)
         np.testing.assert_array_equal(ml.trace(kernel, A, out, M, N).buffers["out"], A.T)
-        run(A.ravel(), out.ravel(), M, N)
-        np.testing.assert_array_equal(out, A.T)
+        np.testing.assert_array_equal(run_in(MACHINE, kernel, A, out, M, N).memories[1].array, A.T)
 
 
 @pytest.mark.parametrize(("unit", "NR"), [("plain", 8), ("AVX2", 16), ("NEON", 16), ("AVX-512", 64)])
@@ -74,7 +70,7 @@ def test_block_sizes_follow_the_machine(unit, NR):
 def test_the_six_orders_give_the_same_bits():
     random = np.random.default_rng(0)
     case = random.standard_normal((7, 33), np.float32), random.standard_normal((33, 41), np.float32)
-    assert len({compiled.multiply(order, [case], 60)[0].tobytes() for order in ORDERS}) == 1
+    assert len({compiled_product(order, *case).tobytes() for order in ORDERS}) == 1
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
-from helpers import A, B
+from helpers import A, B, compiled_product
 
 import matlab_lib as ml
 from matlab_lib import simd
-from matlab_lib.engines import compiled
 
 W = 3
 
@@ -27,7 +26,7 @@ def test_every_word_means_the_same_interpreted_and_compiled():
     every_word(np.ravel(A).tolist(), np.ravel(B).tolist(), plain, 2, 2, 3)
     assert plain == expected
     assert ml.trace(every_word, *arguments).buffers["c"].ravel().tolist() == expected
-    assert compiled.multiply(every_word, [arguments[:2]], 60)[0].ravel().tolist() == expected
+    assert compiled_product(every_word, A, B).ravel().tolist() == expected
 
 
 def test_lanes_reorder_a_sum_in_the_same_way_in_both():
@@ -52,7 +51,7 @@ def test_scratch_is_zeroed_and_aligned():
         (lambda: simd.splat(1, 2) + simd.splat(1, 3), ValueError, "not 2 and 3"),
         (lambda: simd.fma(2.0, simd.splat(1, 2), simd.splat(1, 2)), TypeError, "simd.splat"),
         (lambda: simd.store([1, 2], simd.splat(1, 2), 0), TypeError, "the vector last"),
-        (lambda: ml.trace(lambda a: a[0][1], [[1, 2]]), TypeError, "takes one index"),
+        (lambda: ml.trace(lambda a: a[0][1], [1, 2]), TypeError, "takes one index"),
         (lambda: simd.load([1], 0, 0), ValueError, "at least 1"),
         (lambda: simd.scratch([], 2**40), ml.LimitError, "at most"),
     ],

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import A, B, square
 
 import matlab_lib as ml
-from matlab_lib.engines import tracing
+from matlab_lib.core import limits
+from matlab_lib.verbs import count
 
 
 def test_accesses_come_in_pythons_order():
@@ -101,8 +104,8 @@ def test_endless_loops_are_stopped(monkeypatch):
         while True:
             a[0] += 1
 
-    monkeypatch.setattr(tracing, "MAX_LINES", 5_000)
-    monkeypatch.setattr(tracing, "MAX_ACCESSES", 1_000)
+    monkeypatch.setattr(count, "IN_PYTHON", replace(count.IN_PYTHON, lines=5_000))
+    monkeypatch.setattr(limits, "TRACED_ACCESSES", 1_000)
     with pytest.raises(ml.KernelError, match="Does every loop end"):
         ml.trace(idle, [0])
     with pytest.raises(ml.LimitError, match="Does every loop end"):

@@ -6,11 +6,11 @@ import sys
 import time
 
 import numpy as np
+from matlab_lib.measure.race import blas_name
 from threadpoolctl import threadpool_limits
 
 import matlab_lib as ml
 from matlab_lib import kernels
-from matlab_lib.measure.race import blas_name
 
 SQUARES = [(512,) * 3, (1000,) * 3, (1024,) * 3, (2048,) * 3, (999, 1003, 1001)]
 THIN = [(4096, 64, 4096), (64, 4096, 4096), (4096, 4096, 64)]

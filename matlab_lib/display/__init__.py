@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from .. import interrupts
 from ..machine import Cache
 
 if TYPE_CHECKING:
@@ -18,7 +19,8 @@ def show(
     `at` is the number of operations done when it opens (-1 is all of them), and `step` names the loop
     variable that the step buttons start with.
     """
-    from .player import Player
+    with interrupts.held():
+        from .player import Player
 
     return Player(trace, cache, at, step)
 
@@ -29,6 +31,7 @@ def explore(function: Callable, **ranges: Any) -> "Explorer":
     `(low, high)` or `(low, high, step)` makes a slider, a list a menu, and a string a text box. Each starts
     at the function's own default.
     """
-    from .controls import Explorer
+    with interrupts.held():
+        from .controls import Explorer
 
     return Explorer(function, ranges)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from ..engines.arguments import Memory
+from ..core.memory import Memory
 from ..errors import LimitError
 from ..machine import Cache
 from .drawing import grid, path, rect, text

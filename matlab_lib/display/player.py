@@ -7,10 +7,10 @@ from typing import Any
 import anywidget
 import traitlets
 
-from ..engines.cache import checked_cache
-from ..engines.tracing import Trace
 from ..errors import whole_number
 from ..machine import Cache
+from ..probes.cache import checked_cache
+from ..probes.trace import Trace
 from ..saving import live_view
 from .drawing import asset, stylesheet
 from .script import STALL, write_script

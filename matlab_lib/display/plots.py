@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..engines import cache as cache_engine
-from ..engines.tracing import Trace
+from .. import interrupts
 from ..errors import LimitError, as_float32
 from ..machine import Cache, measured
+from ..probes.cache import misses_by_element
+from ..probes.trace import Trace
 from .drawing import PALETTE, WIDTH, Picture, matrix, number, rect, text
 from .script import roles_of
 
@@ -135,6 +136,7 @@ def checklist(
     return Picture("".join(parts), *size, title, summary)
 
 
+@interrupts.held()  # Matplotlib loads in pieces as it draws, and half a piece stays broken
 def _chart(title: str, height: float, draw: Callable[["Figure"], None]) -> Chart:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
@@ -285,7 +287,7 @@ def addresses(*traces: Trace, first: int = 1000, title: str = "Where in memory e
 
 def misses(*traces: Trace, cache: Cache, title: str = "Misses charged to each element") -> Chart:
     """A heat map of each matrix, for each trace. A miss is charged to the element that was asked for."""
-    maps = [cache_engine.misses_by_element(trace, cache) for trace in traces]
+    maps = [misses_by_element(trace, cache) for trace in traces]
 
     def draw(figure: "Figure") -> None:
         from matplotlib.colors import LinearSegmentedColormap

@@ -5,14 +5,14 @@ A position in a script is the number of operations done, from 0 to all of them.
 
 import dataclasses
 from collections.abc import Callable
-from itertools import accumulate, groupby
+from itertools import accumulate, cycle, groupby
 from typing import Any
 
-from ..engines import cache as cache_engine
-from ..engines.arguments import Memory
-from ..engines.interpreter import WRITES
-from ..engines.tracing import Moment, Operation, Trace
+from ..core.memory import Memory
+from ..engines.probe import WRITES
 from ..machine import Cache
+from ..probes.cache import replay
+from ..probes.trace import Moment, Operation, Trace
 from .board import SLOT_HEIGHT, SLOT_WIDTH, Board, lay_out
 from .drawing import WIDTH, number
 
@@ -26,15 +26,13 @@ Script = dict[str, Any]
 def roles_of(trace: Trace) -> dict[Memory, str]:
     """Outputs take the colour of c, and inputs those of a and b in turn."""
     written = {access.buffer for access in trace.accesses if access.is_write}
-    inputs = [memory for memory in trace.initial if memory.name not in written | {"c"}]
-    return {
-        memory: "scratch"
-        if memory.is_scratch
-        else "ab"[inputs.index(memory) % 2]
-        if memory in inputs
-        else "c"
-        for memory in trace.initial
-    }
+    inputs, roles = cycle("ab"), {}
+    for memory in trace.initial:
+        if memory.is_scratch:
+            roles[memory] = "c" if memory is trace.result_memory else "scratch"
+        else:
+            roles[memory] = "c" if memory.name in written | {"c", "C"} else next(inputs)
+    return roles
 
 
 def write_script(trace: Trace, label: str, cache: Cache | None, is_paired: bool) -> tuple[Script, Board]:
@@ -52,9 +50,8 @@ def write_script(trace: Trace, label: str, cache: Cache | None, is_paired: bool)
         for at, op in same:
             rows = [] if is_paired else _rows(op, roles[op.memory] if op.memory else "hit")
             written = [number(value) for value in op.values] if op.kind in WRITES else None
-            multiplies = len(op.values) if op.kind.endswith(("multiply", "fma")) else 0
             buffer = buffer_of[op.memory] if op.memory else -1
-            played.append([len(moments), buffer, list(op.offsets), written, multiplies, rows])
+            played.append([len(moments), buffer, list(op.offsets), written, op.multiplies, rows])
         trail = trails[at][0] if _last_turn(op.moment, "is_outer") else groups[at][0]
         for name, values in op.moment.held.items():
             if (lanes := list(map(number, values))) != changed.get(name, (None,))[0]:
@@ -177,16 +174,20 @@ def _rows(op: Operation, role: str) -> list[list]:
         rows, label = [["lane sum: add up", role, operands[0]]], "to one number"
     elif op.kind in _SIGNS:
         label = f" {_SIGNS[kind]} ".join(operand[0] for operand in operands)
+    elif not op.values:
+        return [[kind, role, ["…"]]]
+    elif len(op.values) == 1 and op.kind == kind and kind not in ("splat", "set", "minimum"):
+        label = f"{kind}({', '.join(operand[0] for operand in operands)})"
     else:
         label = {"splat": "splat into every lane", "set": "start from"}.get(kind, f"{kind}, lane by lane")
     return [*rows, [label, role, [number(value) for value in op.values]]]
 
 
 def _cache(trace: Trace, cache: Cache) -> dict[str, Any]:
-    model, touches = cache_engine.replay(trace, cache)
+    model, touches = replay(trace, cache)
     return {
         "floats": cache.line_floats,
-        "first_line": list(model.first_line.values()),
+        "first_line": [start // cache.line_floats for start in model.layout.start.values()],
         "touches": [[(t.line, t.slot, int(t.is_hit), t.evicted) for t in each] for each in touches],
-        "summary": repr(model.result()),
+        "summary": repr(model.result([memory for memory in trace.initial if not memory.is_scratch])),
     }

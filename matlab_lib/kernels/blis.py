@@ -4,6 +4,8 @@ BLIS's names for the sizes are kept. The register tile is MR x NR. A block of a 
 is KC x NC.
 """
 
+from weakref import WeakKeyDictionary
+
 from .. import simd
 from ..errors import whole_number
 from ..machine import FLOAT_BYTES, Machine, this_machine
@@ -13,6 +15,9 @@ from .naming import Kernel, named
 MR = 6  # fixed, because accumulators stay in registers only if each has a name of its own
 PACK_ROWS = 8  # b is packed this many rows at a time, so that reads and writes both run in long stretches
 ROW_PAD = 16  # one cache line between packed rows of a, so that the six of a tile fall in different sets
+
+# Threads call a packed kernel's `block` directly, each with its own part of c and buffers of these two sizes.
+FOR_THREADS: WeakKeyDictionary[Kernel, tuple[Kernel, tuple[int, int]]] = WeakKeyDictionary()
 
 
 def block_sizes(
@@ -113,6 +118,5 @@ def _packed(NR: int, KC: int, MC: int, NC: int) -> Kernel:
         packed_b = simd.scratch(b, (min(NC, N) + NR - 1) // NR * NR * min(KC, K))
         block(a, b, c, packed_a, packed_b, N, K, 0, M, 0, N)
 
-    # Threads call `block` directly, each with its own part of c and packing buffers of these sizes.
-    vars(packed).update(block=block, packing=((MC + MR) * ROW, (NC + NR) * KC))
+    FOR_THREADS[packed] = block, ((MC + MR) * ROW, (NC + NR) * KC)
     return named(packed, "packed")

@@ -1,24 +1,25 @@
 """Matrix products and contractions with their shapes checked. Everything is computed in float32."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from ..engines import compiled
-from ..engines.arguments import Padded, bind, memories, parameter_names
-from ..engines.interpreter import interpret
-from ..engines.threads import BLOCK, MAX_THREADS, share_blocks
-from ..errors import CompileError, LimitError, ShapeError, as_float32, whole_number
+from .. import engines
+from ..core import limits
+from ..core.arguments import Operand, arrange, converted, first_rounded, product_form
+from ..engines.native import trusted
+from ..engines.native.threads import BLOCK, share_blocks
+from ..errors import KernelError, ShapeError, as_float32, whole_number
 from ..kernels import packed
+from ..kernels.blis import FOR_THREADS
 from ..kernels.naming import Kernel
 from ..machine import this_machine
 
-MAX_INTERPRETED_TERMS = 256**3
-_default_kernel: Any = cache(packed)
+_default_kernel = cache(packed)
 
 
 def matmul(A: Any, B: Any, *, kernel: Kernel | None = None, threads: int | None = None) -> np.ndarray:
@@ -27,9 +28,10 @@ def matmul(A: Any, B: Any, *, kernel: Kernel | None = None, threads: int | None 
     By default the packed kernel runs on all cores. A given `kernel` runs bounds-checked on one thread.
     """
     A, B = as_float32(A, "A"), as_float32(B, "B")
-    threads = this_machine().cores if threads is None else whole_number(threads, "threads", most=MAX_THREADS)
-    if kernel is not None:
-        parameter_names(kernel, 6)
+    threads = (
+        this_machine().cores if threads is None else whole_number(threads, "threads", most=limits.THREADS)
+    )
+    by_kernel = None if kernel is None else _by_kernel(kernel)
     if A.ndim == 0 or B.ndim == 0:
         raise ShapeError(
             f"cannot multiply shapes {A.shape} and {B.shape}: a single number has no axis to sum"
@@ -40,15 +42,14 @@ def matmul(A: Any, B: Any, *, kernel: Kernel | None = None, threads: int | None 
     batch = _batch(A.shape, B.shape)
     C = np.zeros((*batch, M, N), np.float32)
     if C.size and K:
-        if batch:
-            left, right = np.broadcast_to(left, (*batch, M, K)), np.broadcast_to(right, (*batch, K, N))
-        indices = list(np.ndindex(batch)) if batch else [()]
-        if kernel is None:
-            block, packing = compiled.trusted(_default_kernel().block, BLOCK), _default_kernel().packing
-            for i in indices:
-                share_blocks(block, packing, (flat(left[i]), flat(right[i]), C[i].ravel(), M, N, K), threads)
+        pairs = zip(_items(left, batch), _items(right, batch), C.reshape(-1, M, N), strict=True)
+        if by_kernel:
+            by_kernel(list(pairs))
         else:
-            C[...] = np.reshape(_by_kernel(kernel, [(left[i], right[i]) for i in indices]), C.shape)
+            block, packing = FOR_THREADS[_default_kernel()]
+            code = trusted(block, BLOCK)
+            for a, b, c in pairs:
+                share_blocks(code, packing, (a.ravel(), b.ravel(), c.ravel(), M, N, K), threads)
     return C.reshape(batch + (M,) * (A.ndim > 1) + (N,) * (B.ndim > 1))
 
 
@@ -69,24 +70,31 @@ def operands(A: Any, B: Any, *, check_shapes: bool = True, pad: Sequence[float] 
 
     Without `check_shapes`, K comes from `A` alone. `pad` puts values in memory after `B`'s last element.
     """
-    A, B, extra = as_float32(A, "A"), as_float32(B, "B"), as_float32(pad, "pad").ravel()
+    given, (A, B) = (A, B), (as_float32(A, "A"), as_float32(B, "B"))
     if A.ndim != 2 or B.ndim != 2:
         raise ShapeError(f"a kernel multiplies two matrices, but these have shapes {A.shape} and {B.shape}")
     (M, K), (rows, N) = A.shape, B.shape
     if check_shapes:
         require_inner(A.shape, B.shape, K, rows)
-    A, B = A.copy(), B.copy()
-    if extra.size:
-        B = B.view(Padded)
-        B.pad = extra
-    return A, B, np.zeros((M, N), np.float32), M, N, K
+    a, b = _operand(given[0], A, ()), _operand(given[1], B, as_float32(pad, "pad").ravel())
+    return a, b, np.zeros((M, N), np.float32), M, N, K
+
+
+def _operand(given: object, array: np.ndarray, pad: Sequence[float] | np.ndarray) -> np.ndarray:
+    rounded = first_rounded(given)
+    if rounded is None and not len(pad):
+        return array.copy()
+    operand = array.copy().view(Operand)
+    operand.pad, operand.rounded = pad, rounded
+    return operand
 
 
 def require_inner(left: tuple[int, ...], right: tuple[int, ...], columns: int, rows: int) -> None:
     if columns != rows:
         raise ShapeError(
             f"cannot multiply shapes {left} and {right}: each row of the first has {columns} elements, "
-            f"but each column of the second has {rows}"
+            f"but each column of the second has {rows}",
+            shapes=(left, right),
         )
 
 
@@ -102,20 +110,50 @@ def _batch(left: tuple[int, ...], right: tuple[int, ...]) -> tuple[int, ...]:
     return np.broadcast_shapes(left[:-2], right[:-2])
 
 
-def _by_kernel(kernel: Kernel, pairs: list[tuple[np.ndarray, np.ndarray]]) -> list[np.ndarray]:
-    (M, K), N = pairs[0][0].shape, pairs[0][1].shape[1]
-    terms = len(pairs) * M * N * K
-    try:
-        return compiled.multiply(kernel, pairs, seconds=10 + 1e-7 * terms)
-    except CompileError as error:
-        if terms > MAX_INTERPRETED_TERMS:
-            raise LimitError(
-                f"{error}\nUncompiled, matmul takes M * N * K up to {MAX_INTERPRETED_TERMS:,}, not {terms:,}"
-            ) from None
-    runs = [bind(kernel, operands(A, B)) for A, B in pairs]
-    for arguments in runs:
-        interpret(kernel, arguments, 2_000_000 + 50 * M * N * K)
-    return [memories(arguments)[2].array for arguments in runs]
+def _items(stack: np.ndarray, batch: tuple[int, ...]) -> list[np.ndarray]:
+    """A contiguous matrix for each item of the batch. One that is repeated is the same object each time."""
+    if not batch:
+        return [flat(stack).reshape(stack.shape)]
+    stack = np.broadcast_to(stack, batch + stack.shape[-2:])
+    distinct = stack[tuple(slice(None if stride else 1) for stride in stack.strides[:-2])]
+    matrices = list(flat(distinct).reshape(-1, *stack.shape[-2:]))
+    numbers = np.broadcast_to(np.arange(len(matrices)).reshape(distinct.shape[:-2]), batch)
+    return [matrices[n] for n in numbers.ravel().tolist()]
+
+
+def _by_kernel(kernel: Kernel) -> Callable[[list], None]:
+    """A function that fills in the C of each (A, B, C) by running `kernel`."""
+    program = engines.admit(kernel, operands(np.ones((2, 2)), np.ones((2, 2))))
+    form = product_form(program)
+
+    def multiply(items: list[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> None:
+        (M, K), N = items[0][0].shape, items[0][1].shape[1]
+        terms, zeros = M * N * K, converted("c", items[0][2].copy())
+        shared = {id(matrix): converted("", matrix) for item in items for matrix in item[:2]}
+        cases = [arrange(form, [shared[id(A)], shared[id(B)], zeros, M, N, K], terms, 2) for A, B, _ in items]
+        seconds, lines = 10 + 1e-7 * terms * len(items), 2_000_000 + 50 * terms
+        budget = engines.Budget(
+            seconds,
+            lines,
+            python_terms=limits.MULTIPLIED_TERMS_IN_PYTHON,
+            python_seconds=10 + 2e-5 * terms * len(items),
+        )
+        for (*_, C), case, outcome in zip(
+            items, cases, engines.run_each(program, cases, None, budget), strict=True
+        ):
+            C[...] = outcome.answer(case, C.shape)
+            if (
+                case.output is not None
+                and isinstance(outcome.returned, np.ndarray | list)
+                and not C.any()
+                and np.any(outcome.returned)
+            ):
+                out = case.memories[case.output].name
+                raise KernelError(
+                    f"{program.name} returns a result but stores nothing in {out}, where it is wanted."
+                )
+
+    return multiply
 
 
 def _summed_axes(axes: Any, left: tuple[int, ...], right: tuple[int, ...]) -> tuple[list[int], list[int]]:

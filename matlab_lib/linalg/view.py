@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.memory import row_major
 from ..errors import BoundsError, LimitError, ShapeError
 
 MAX_RANK = 64  # as in NumPy
@@ -41,7 +42,7 @@ class View:
             raise ShapeError(
                 f"shape {shape} needs {math.prod(shape)} elements, but the buffer has {len(values)}"
             )
-        strides = _row_major(shape) if strides is None else _whole_numbers(strides, "strides")
+        strides = row_major(shape) if strides is None else _whole_numbers(strides, "strides")
         if len(strides) != len(shape):
             raise ShapeError(f"shape {shape} needs one stride for each axis, but the strides are {strides}")
         is_writable = isinstance(buffer, list | np.ndarray | array | bytearray)
@@ -57,7 +58,7 @@ class View:
     @property
     def is_contiguous(self) -> bool:
         """Whether reading row by row walks through the buffer one element at a time."""
-        axes = zip(self.shape, self.strides, _row_major(self.shape), strict=True)
+        axes = zip(self.shape, self.strides, row_major(self.shape), strict=True)
         return self.size == 0 or all(size == 1 or stride == plain for size, stride, plain in axes)
 
     def locate(self, index: Iterable[int]) -> int:
@@ -89,6 +90,8 @@ class View:
         return self._alias(shape, [0] * added + kept, self.offset)
 
     def __getitem__(self, index: Any) -> Any:
+        if (offset := self._element(index)) is not None:
+            return self.buffer[offset]
         part = self._select(index)
         is_element = not part.shape and not any(item is ... for item in _as_tuple(index))
         return self.buffer[part.offset] if is_element else part
@@ -104,9 +107,9 @@ class View:
             raise ShapeError(f"cannot reshape {self.shape} to {new} without a copy: {reason}")
         source = self.copy() if reason or copy else self
         if source.is_contiguous:
-            return source._alias(new, _row_major(new), source.offset)
+            return source._alias(new, row_major(new), source.offset)
         # One step along a new axis passes over a known number of elements. See how far that leads.
-        return self._alias(new, [self._distance(count) for count in _row_major(new)], self.offset)
+        return self._alias(new, [self._distance(count) for count in row_major(new)], self.offset)
 
     def why_copy(self, *shape: Any) -> str | None:
         """Why `reshape(shape)` has to copy, or None if it is free.
@@ -114,10 +117,10 @@ class View:
         Two neighbouring axes run together evenly if the outer stride is the inner size times the inner
         stride. Otherwise there is a seam between them, and the new shape must have a break at each seam.
         """
-        breaks = _row_major(self._fitted(_unpack(shape)))
+        breaks = row_major(self._fitted(_unpack(shape)))
         axes = [axis for axis, size in enumerate(self.shape) if size > 1] if self.size else []
         for outer, inner in zip(axes, axes[1:], strict=False):
-            size, stride, period = self.shape[inner], self.strides[inner], _row_major(self.shape)[outer]
+            size, stride, period = self.shape[inner], self.strides[inner], row_major(self.shape)[outer]
             if self.strides[outer] != size * stride and period not in breaks:
                 return (
                     f"the stride of axis {outer} is {self.strides[outer]}, not {size} * {stride} = "
@@ -179,6 +182,17 @@ class View:
         vars(view).update(buffer=self.buffer, shape=_shape(shape), strides=tuple(strides), offset=offset)
         return view
 
+    def _element(self, index: Any) -> int | None:
+        """The offset for a plain index to one element: the common case, quickly."""
+        if type(index) is not tuple or len(index) != len(self.shape):
+            return None
+        offset = self.offset
+        for at, size, stride in zip(index, self.shape, self.strides, strict=True):
+            if type(at) is not int or not 0 <= at < size:
+                return None
+            offset += at * stride
+        return offset
+
     def _select(self, index: Any) -> "View":
         items = _as_tuple(index)
         for item in items:
@@ -221,7 +235,7 @@ class View:
 
     def _distance(self, count: int) -> int:
         """How far the element that is `count` places on in reading order lies from the first."""
-        index = [count // step % size for step, size in zip(_row_major(self.shape), self.shape, strict=True)]
+        index = [count // step % size for step, size in zip(row_major(self.shape), self.shape, strict=True)]
         return self.locate(index) - self.offset
 
     def _offsets(self) -> np.ndarray:
@@ -248,10 +262,6 @@ class View:
                     f"with shape {self.shape}, strides {self.strides} and offset {self.offset}, "
                     f"element {corner} would be buffer[{self.locate(corner)}], but {held}"
                 )
-
-
-def _row_major(shape: Sizes) -> Sizes:
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def _is_whole(value: Any) -> bool:

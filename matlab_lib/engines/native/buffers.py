@@ -1,185 +1,282 @@
 """What a buffer is in compiled code, and how one of its elements is found, checked and counted."""
 
-import operator
-from types import CodeType
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.typing.templates import AbstractTemplate, infer_global, signature
-from numba.extending import box, lower_builtin, models, register_model, unbox
+from numba.core import callconv, cgutils
+from numba.core.imputils import RefType, iternext_impl
+from numba.extending import lower_builtin, lower_cast, models, overload_classmethod, register_model
+from numba.np.arrayobj import intrin_alloc, populate_array
 
+from ..probe import LeftOut
 from . import lru
+from .build import FAULT, HEADER, MODEL, OWNER, SHIFT, STOPPED_AT, TURNS, Stopped
 
 INT = ir.IntType(64)
-
-# Compiled code refers to lines of source by their position in this list.
-sites: list[tuple[CodeType, int]] = []
-
-
-class Fault(Exception):
-    """Raised by checked code, which leaves the details in `last_fault`."""
-
-
-last_fault = np.zeros(6, np.int64)  # site, the buffer's address, first index, stride, size, is_write
+WORDS = INT.as_pointer()
+_DATA = 3  # the word of Numba's record of an allocation that says where its first element is
 
 
 class BufferType(types.Array):
-    """A flat float32 array that is indexed as in C. Numba's own arrays test each index for being negative,
-    to count it from the end, and that test stops LLVM from vectorising a loop."""
+    """An array that is indexed as in C. Numba's own arrays test each index for being negative, to count it
+    from the end, and that test stops LLVM from vectorising a loop."""
 
-    def __init__(self, layout: Any = "C") -> None:
-        super().__init__(types.float32, 1, layout, name=f"buffer({layout})")
+    def __init__(self, ndim: int = 1, layout: Any = "C", dtype: Any = types.float32) -> None:
+        super().__init__(dtype, ndim, layout, name=f"buffer({dtype}, {ndim}d, {layout})")
 
     def copy(self, dtype: Any = None, ndim: Any = None, layout: Any = None, readonly: Any = None) -> Any:
         plain = super().copy(dtype, ndim, layout, readonly)
-        is_buffer = plain.dtype == types.float32 and plain.ndim == 1 and plain.mutable
-        return BufferType(plain.layout) if is_buffer else plain
+        is_buffer = plain.dtype == self.dtype and plain.ndim > 0 and plain.mutable
+        return BufferType(plain.ndim, plain.layout, plain.dtype) if is_buffer else plain
 
     def unify(self, context: Any, other: Any) -> Any:
-        return BufferType("A") if isinstance(other, BufferType) else super().unify(context, other)
+        plain: Any = super().unify(context, other)
+        return self.copy(layout=plain.layout) if plain and isinstance(other, BufferType) else plain
+
+    @property
+    def iterator_type(self) -> Any:
+        return _IteratorType(self)
 
 
-class WatchedType(types.Type):
-    """A buffer whose accesses drive the cache model. It is no array, so nothing can reach it uncounted:
-    a kernel that tries does not compile, and is simulated by the interpreter."""
-
-    def __init__(self, array: BufferType) -> None:
-        # `shift` turns a real address into a modelled one, `owner` is who pays for a miss, and `state` is
-        # the address of the model.
-        self.members = [
-            ("array", array),
-            ("shift", types.int64),
-            ("owner", types.int64),
-            ("state", types.int64),
-        ]
-        self.array = array
-        super().__init__(name=f"watched {array}")
+class _IteratorType(types.ArrayIterator):
+    pass
 
 
 register_model(BufferType)(models.ArrayModel)
+register_model(_IteratorType)(models.ArrayIterator)
 
 
-@register_model(WatchedType)
-class _WatchedModel(models.StructModel):
-    def __init__(self, manager: Any, watched: WatchedType) -> None:
-        super().__init__(manager, watched, watched.members)
+@overload_classmethod(BufferType, "_allocate")
+def _allocate(cls, size, align):  # type: ignore[no-untyped-def]  # Numba wants the two signatures alike
+    """For Numba's own routines, which make copies of the type that they are given."""
+    return lambda cls, size, align: intrin_alloc(size, align)
 
 
-@unbox(WatchedType)
-def _unbox(watched: WatchedType, value: Any, c: Any) -> Any:
-    return c.unbox(types.Tuple([kind for _, kind in watched.members]), value)
+@lower_cast(BufferType, types.Array)
+def _as_array(context: Any, builder: Any, given: Any, wanted: Any, value: Any) -> Any:
+    if not isinstance(wanted, BufferType):
+        leave_out(builder, "unfollowed")
+    return value
 
 
-@box(WatchedType)
-def _box(watched: WatchedType, value: Any, c: Any) -> Any:
-    c.context.nrt.decref(c.builder, watched, value)
-    return c.pyapi.make_none()  # `return c` is allowed, and ignored
+@lower_builtin("iternext", _IteratorType)
+@iternext_impl(RefType.NEW)
+def _next(context: Any, builder: Any, sig: Any, args: list, result: Any) -> None:
+    iterator = context.make_helper(builder, sig.args[0], args[0])
+    elements, index = (
+        Elements(context, builder, sig.args[0].array_type, iterator.array),
+        builder.load(iterator.index),
+    )
+    result.set_valid(has_more := builder.icmp_signed("<", index, elements.shape[0]))
+    with builder.if_then(has_more):
+        result.yield_(elements.get([index]))
+        builder.store(builder.add(index, INT(1)), iterator.index)
 
 
 def is_buffer(kind: Any) -> bool:
-    is_flat = isinstance(kind, types.Array) and kind.ndim == 1 and kind.dtype == types.float32
-    return is_flat or isinstance(kind, WatchedType)
+    return isinstance(kind, types.Array) and kind.ndim == 1 and kind.dtype == types.float32
+
+
+def mode_of(builder: Any) -> str:
+    """Numba's own routines are compiled apart from the kernel, and belong to no build."""
+    return builder.build.mode if hasattr(builder, "build") else "fast"
+
+
+def word(builder: Any, words: np.ndarray, n: int = 0) -> Any:
+    return builder.inttoptr(INT(words[n:].ctypes.data), WORDS)
+
+
+def start_of(builder: Any, meminfo: Any) -> Any:
+    """The place that holds the address of a buffer's first element. Every view of the buffer shares it."""
+    return builder.gep(builder.bitcast(meminfo, WORDS), [INT(_DATA)])
+
+
+def header_word(builder: Any, start: Any, n: int) -> Any:
+    return builder.gep(builder.inttoptr(start, WORDS), [INT(n - HEADER)])
 
 
 class Elements:
     """Emits the code that reaches into one buffer."""
 
     def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
-        self.context, self.builder, self.watched = context, builder, None
-        if isinstance(kind, WatchedType):
-            self.watched = context.make_helper(builder, kind, value)
-            kind, value = kind.array, self.watched.array
+        self.context, self.builder, self.kind = context, builder, kind
         self.array = context.make_array(kind)(context, builder, value)
-        self.is_contiguous = kind.layout == "C"
+        self.shape = cgutils.unpack_tuple(builder, self.array.shape)
+        self.is_contiguous, self.itemsize = kind.layout == "C", kind.dtype.bitwidth // 8
 
-    def pointer(self, index: Any) -> Any:
-        if self.is_contiguous:
-            return self.builder.gep(self.array.data, [index], inbounds=True)
-        return cgutils.pointer_add(self.builder, self.array.data, self.builder.mul(index, self._step()))
+    @property
+    def strides(self) -> list:
+        return cgutils.unpack_tuple(self.builder, self.array.strides)
 
-    def access(self, start: Any, is_write: bool, stride: Any = None, width: int = 1) -> None:
-        """Check the bounds of an access if this build is checked, and count it if the buffer is watched."""
-        builder, stride = self.builder, INT(1) if stride is None else stride
-        if getattr(builder, "is_checked", False):
-            size = self.array.nitems
-            outside = builder.icmp_unsigned(">=", start, size)
-            if width > 1:
-                reach = builder.smul_with_overflow(stride, INT(width - 1))
-                last = builder.add(start, builder.extract_value(reach, 0))
-                outside = builder.or_(outside, builder.extract_value(reach, 1))
-                outside = builder.or_(outside, builder.icmp_unsigned(">=", last, size))
-            address = builder.ptrtoint(self.array.data, INT)
-            fault_if(self.context, builder, outside, address, start, stride, size, INT(int(is_write)))
-        if self.watched:
-            address = builder.add(builder.ptrtoint(self.pointer(start), INT), self.watched.shift)
-            args = [self.watched.state, self.watched.owner, address]
-            if width == 1:
-                call(self.context, builder, lru.touch, args)
-            else:
-                step = builder.mul(stride, self._step())
-                call(self.context, builder, lru.touch_lanes, [*args, step, INT(width)])
+    def pointer(self, index: list) -> Any:
+        """To the first element that begins with these indices."""
+        builder = self.builder
+        if not self.is_contiguous:
+            return cgutils.get_item_pointer2(
+                self.context,
+                builder,
+                self.array.data,
+                self.shape[: len(index)],
+                self.strides[: len(index)],
+                "A",
+                index,
+            )
+        offset = index[0]
+        for axis, size in enumerate(self.shape[1:], 1):
+            offset = builder.mul(offset, size, flags=["nsw"])
+            offset = builder.add(offset, index[axis], flags=["nsw"]) if axis < len(index) else offset
+        return builder.gep(self.array.data, [offset], inbounds=True)
 
-    def _step(self) -> Any:
-        return INT(4) if self.is_contiguous else self.builder.extract_value(self.array.strides, 0)
+    def get(self, index: list) -> Any:
+        """An element, or with fewer indices a new reference to a row. The index has been checked."""
+        if len(index) == self.kind.ndim:
+            self.count(index)
+            return self.builder.load(self.pointer(index))
+        kind, rest = self.kind.copy(ndim=self.kind.ndim - len(index)), slice(len(index), None)
+        row = self.context.make_array(kind)(self.context, self.builder)
+        populate_array(
+            row,
+            self.pointer(index),
+            self.shape[rest],
+            self.strides[rest],
+            INT(self.itemsize),
+            self.array.meminfo,
+        )
+        self.context.nrt.incref(self.builder, kind, row._getvalue())
+        return row._getvalue()
+
+    def access(self, index: list, is_write: bool, stride: Any = None, width: int = 1) -> None:
+        self.check(index, is_write, stride, width)
+        self.count(index, stride, width)
+
+    def check(self, index: list, is_write: bool, stride: Any = None, width: int = 1) -> None:
+        """Each index against its own axis. None stands for a slice, and a vector runs along the only axis."""
+        builder = self.builder
+        if mode_of(builder) == "fast":
+            return
+        outside = cgutils.false_bit
+        for at, size in zip(index, self.shape, strict=False):
+            outside = outside if at is None else builder.or_(outside, builder.icmp_unsigned(">=", at, size))
+        if width > 1:
+            reach = builder.smul_with_overflow(stride, INT(width - 1))
+            last = builder.add(index[0], builder.extract_value(reach, 0))
+            outside = builder.or_(outside, builder.extract_value(reach, 1))
+            outside = builder.or_(outside, builder.icmp_unsigned(">=", last, self.shape[0]))
+        where = [builder.ptrtoint(self.array.meminfo, INT), builder.ptrtoint(self.array.data, INT)]
+        where += [INT(self.itemsize), stride or INT(0)]
+        fault_if(
+            self.context,
+            builder,
+            outside,
+            is_write,
+            where,
+            [at or INT(0) for at in index],
+            self.shape,
+            self.strides,
+        )
+
+    def count(self, index: list, stride: Any = None, width: int = 1) -> None:
+        builder = self.builder
+        if mode_of(builder) != "watched":
+            return
+        if not isinstance(self.kind, BufferType):
+            leave_out(builder, "unfollowed")
+            return
+        start = builder.load(start_of(builder, self.array.meminfo))
+        shift, owner = (builder.load(header_word(builder, start, n)) for n in (SHIFT, OWNER))
+        address = builder.add(
+            as_modelled(builder, builder.ptrtoint(self.pointer(index), INT), self.itemsize), shift
+        )
+        args = [builder.load(word(builder, builder.build.status, MODEL)), owner, address]
+        if width == 1:
+            call(self.context, builder, lru.touch, args)
+        else:
+            step = builder.mul(stride, INT(4) if self.is_contiguous else self.strides[0])
+            call(self.context, builder, lru.touch_lanes, [*args, step, INT(width)])
 
 
-def call(context: Any, builder: Any, function: Any, args: list, result: Any = types.none) -> Any:
+def as_modelled(builder: Any, address: Any, itemsize: int) -> Any:
+    """Every element takes four bytes in the model."""
+    return address if itemsize == 4 else builder.lshr(address, INT(1))
+
+
+def call(context: Any, builder: Any, function: Callable, args: list, result: Any = types.none) -> Any:
     """Emit a call to a Python function of whole numbers."""
     return context.compile_internal(builder, function, result(*[types.int64] * len(args)), args)
 
 
-def fault_if(context: Any, builder: Any, outside: Any, *details: Any) -> None:
+def leave_out(builder: Any, kind: str) -> None:
+    if mode_of(builder) == "watched":
+        gap = LeftOut(kind, builder.build.sites[builder.site])
+        builder.store(INT(1), word(builder, builder.build.gaps.setdefault(gap, np.zeros(1, np.int64))))
+
+
+def spend_a_turn(context: Any, builder: Any) -> None:
+    status = builder.build.status
+    turns = builder.load(word(builder, status, TURNS))
+    with builder.if_then(builder.icmp_signed("==", turns, INT(0)), likely=False):
+        site = builder.load(word(builder, status, STOPPED_AT))
+        first = builder.select(builder.icmp_signed("==", site, INT(0)), INT(builder.site + 1), site)
+        builder.store(first, word(builder, status, STOPPED_AT))
+        _stop(context, builder)
+    with builder.if_then(
+        builder.icmp_signed(">", turns, INT(0))
+    ):  # with no limit, threads must not all write
+        builder.store(builder.sub(turns, INT(1)), word(builder, status, TURNS))
+
+
+def fault_if(
+    context: Any,
+    builder: Any,
+    outside: Any,
+    is_write: bool,
+    where: list,
+    index: list,
+    shape: list,
+    strides: list,
+) -> None:
+    """`where` has the buffer's allocation, the view's first element, its item size, and a vector's stride."""
     with builder.if_then(outside, likely=False):
-        for n, value in enumerate([INT(builder.site), *details]):
-            builder.store(value, builder.inttoptr(INT(last_fault[n:].ctypes.data), INT.as_pointer()))
-        context.call_conv.return_user_exc(builder, Fault, ())
+        if hasattr(builder, "build"):
+            facts = [
+                *map(INT, (builder.site, int(is_write), len(index), len(shape))),
+                *where,
+                *index,
+                *shape,
+                *strides,
+            ]
+            builder.call(_recorder(builder.module, builder.build.status, len(facts)), facts)
+        _stop(context, builder)
 
 
-@infer_global(operator.getitem)
-class _GetItem(AbstractTemplate):
-    def generic(self, args: tuple, kws: dict) -> Any:
-        if isinstance(args[0], WatchedType) and isinstance(args[1], types.Integer):
-            return signature(types.float32, args[0], types.int64)
-        if isinstance(args[0], WatchedType) and isinstance(args[1], types.SliceType):
-            sliced = self.context.resolve_function_type(operator.getitem, (args[0].array, args[1]), {})
-            return signature(WatchedType(sliced.return_type), args[0], sliced.args[1])
-
-
-@infer_global(operator.setitem)
-class _SetItem(AbstractTemplate):
-    def generic(self, args: tuple, kws: dict) -> Any:
-        buffer, index, value = args
-        if (
-            isinstance(buffer, WatchedType)
-            and isinstance(index, types.Integer)
-            and value in types.number_domain
-        ):
-            return signature(types.none, buffer, types.int64, types.float32)
-
-
-@infer_global(len)
-class _Length(AbstractTemplate):
-    def generic(self, args: tuple, kws: dict) -> Any:
-        return signature(types.int64, *args) if isinstance(args[0], WatchedType) else None
-
-
-@lower_builtin(len, WatchedType)
-def _length(context: Any, builder: Any, sig: Any, args: list) -> Any:
-    return Elements(context, builder, sig.args[0], args[0]).array.nitems
-
-
-@lower_builtin(operator.getitem, WatchedType, types.SliceType)
-def _slice(context: Any, builder: Any, sig: Any, args: list) -> Any:
-    whole, part = (
-        context.make_helper(builder, sig.args[0], args[0]),
-        context.make_helper(builder, sig.return_type),
+def _recorder(module: Any, status: np.ndarray, count: int) -> Any:
+    """A function that notes the first fault, and takes away the remaining turns so that no loop goes on."""
+    function = cgutils.get_or_insert_function(
+        module, ir.FunctionType(ir.VoidType(), [INT] * count), f"fault{count}"
     )
-    take = context.get_function(
-        operator.getitem, signature(sig.return_type.array, sig.args[0].array, sig.args[1])
-    )
-    part.array = take(builder, [whole.array, args[1]])
-    part.shift, part.owner, part.state = whole.shift, whole.owner, whole.state
-    return part._getvalue()
+    if function.is_declaration:
+        function.linkage = "internal"
+        function.attributes.add("noinline")
+        function.attributes.add("cold")
+        builder, first = ir.IRBuilder(function.append_basic_block()), FAULT + 1 + HEADER
+        with builder.if_then(builder.icmp_signed("==", builder.load(word(builder, status, FAULT)), INT(0))):
+            for n, value in [(FAULT, INT(1)), (TURNS, INT(0)), *enumerate(function.args, first)]:
+                builder.store(value, word(builder, status, n))
+            with builder.if_then(builder.icmp_signed("!=", meminfo := function.args[4], INT(0))):
+                start = builder.load(start_of(builder, builder.inttoptr(meminfo, WORDS)))
+                builder.store(start, word(builder, status, first + 4))
+                for n in range(HEADER):
+                    builder.store(
+                        builder.load(header_word(builder, start, n)), word(builder, status, FAULT + 1 + n)
+                    )
+        builder.ret_void()
+    return function
+
+
+def _stop(context: Any, builder: Any) -> None:
+    """Leave the function, past any `except` in it."""
+    context.call_conv.set_static_user_exc(builder, Stopped, ())
+    builder.ret(callconv.RETCODE_USEREXC)

@@ -11,18 +11,13 @@ from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, models, register_model
-from numba.np.arrayobj import populate_array
 
 from ... import simd
-from .. import source
-from . import lru
-from .buffers import INT, BufferType, Elements, WatchedType, call, fault_if, is_buffer, sites
+from .buffers import INT, BufferType, Elements, fault_if, is_buffer
+from .making import allocate
 
 FLOAT, LANE = ir.FloatType(), ir.IntType(32)
 WIDTH_RULE = "a vector's width must be a constant, such as 8 or a name that is set outside the kernel"
-
-# The names of scratch buffers. The one at position n pays for its misses as owner MAX_OWNERS - 1 - n.
-scratch_names: list[str] = []
 
 
 class VectorType(types.Type):
@@ -87,6 +82,8 @@ def _fit(role: str, kind: Any) -> Any:
         return types.int64 if isinstance(kind, types.Integer) else None
     if role in ("number", "either") and isinstance(kind, types.Integer | types.Float):
         return types.float32
+    if role == "array":
+        return kind if isinstance(kind, types.Array) else None
     if role == "buffer":
         return kind if is_buffer(kind) else None
     return kind if role != "number" and isinstance(kind, VectorType) else None
@@ -106,11 +103,7 @@ def _word(function: Callable, roles: str, result: Any = VectorType) -> Callable:
             widths |= {k.literal_value for k in kinds if isinstance(k, types.IntegerLiteral)}
             if None in kinds or len(widths) > 1 or (result is VectorType and not widths):
                 return None
-            made: Any
-            if result is BufferType:
-                made = WatchedType(BufferType()) if isinstance(kinds[0], WatchedType) else BufferType()
-            else:
-                made = VectorType(*widths) if result is VectorType else result
+            made = VectorType(*widths) if result is VectorType else result
             return signature(made, *kinds).replace(pysig=pysig)
 
     def register(emit: Callable) -> Callable:
@@ -124,12 +117,12 @@ def _word(function: Callable, roles: str, result: Any = VectorType) -> Callable:
 
 def _pointers(elements: Elements, start: Any, stride: Any, width: int) -> list:
     builder = elements.builder
-    return [elements.pointer(builder.add(start, builder.mul(stride, INT(lane)))) for lane in range(width)]
+    return [elements.pointer([builder.add(start, builder.mul(stride, INT(lane)))]) for lane in range(width)]
 
 
 def _part_pointers(elements: Elements, start: Any, width: int) -> Iterator[Any]:
     for kind in VectorType(width).parts:
-        yield elements.builder.bitcast(elements.pointer(start), kind.as_pointer())
+        yield elements.builder.bitcast(elements.pointer([start]), kind.as_pointer())
         start = elements.builder.add(start, INT(kind.count))
 
 
@@ -138,7 +131,7 @@ def _part_pointers(elements: Elements, start: Any, width: int) -> Iterator[Any]:
 def _read(context: Any, builder: Any, sig: Any, args: list) -> Any:
     elements, width = Elements(context, builder, sig.args[0], args[0]), sig.return_type.width
     start, stride = args[1], args[2] if len(args) == 4 else INT(1)
-    elements.access(start, False, stride, width)
+    elements.access([start], False, stride, width)
     if len(args) == 3 and elements.is_contiguous:
         parts = [builder.load(pointer, align=4) for pointer in _part_pointers(elements, start, width)]
         return cgutils.make_anonymous_struct(builder, parts)
@@ -150,7 +143,7 @@ def _read(context: Any, builder: Any, sig: Any, args: list) -> Any:
 def _write(context: Any, builder: Any, sig: Any, args: list) -> Any:
     elements, vector, width = Elements(context, builder, sig.args[0], args[0]), args[-1], sig.args[-1].width
     start, stride = args[1], args[2] if len(args) == 4 else INT(1)
-    elements.access(start, True, stride, width)
+    elements.access([start], True, stride, width)
     if len(args) == 3 and elements.is_contiguous:
         pairs = zip(_parts(builder, vector), _part_pointers(elements, start, width), strict=True)
     else:
@@ -208,27 +201,11 @@ def _prefetch(context: Any, builder: Any, sig: Any, args: list) -> Any:
     return context.get_dummy_value()
 
 
-@_word(simd.scratch, "buffer index", BufferType)
+@_word(simd.scratch, "array index", BufferType())
 def _scratch(context: Any, builder: Any, sig: Any, args: list) -> Any:
-    with builder.if_then(builder.icmp_unsigned(">", args[1], INT(simd.MAX_SCRATCH)), likely=False):
-        message = f"the size of a scratch buffer must be from 0 to {simd.MAX_SCRATCH:,}"
-        context.call_conv.return_user_exc(builder, ValueError, (message,))
-    size_bytes = builder.mul(args[1], INT(4))
-    meminfo = context.nrt.meminfo_alloc_aligned(builder, size_bytes, 128)
-    data = context.nrt.meminfo_data(builder, meminfo)
-    cgutils.memset(builder, data, size_bytes, 0)
-    array = context.make_array(BufferType())(context, builder)
-    populate_array(array, builder.bitcast(data, FLOAT.as_pointer()), [args[1]], [INT(4)], INT(4), meminfo)
-    if not isinstance(sig.return_type, WatchedType):
-        return array._getvalue()
-    if (name := source.scratch_name(*sites[builder.site])) not in scratch_names:
-        scratch_names.append(name)
-    watched = context.make_helper(builder, sig.return_type)
-    watched.array, watched.state = array._getvalue(), context.make_helper(builder, sig.args[0], args[0]).state
-    address = call(context, builder, lru.place, [watched.state, size_bytes], types.int64)
-    watched.shift = builder.sub(address, builder.ptrtoint(data, INT))
-    watched.owner = INT(lru.MAX_OWNERS - 1 - scratch_names.index(name))
-    return watched._getvalue()
+    array = allocate(context, builder, BufferType(), [args[1]])
+    cgutils.memset(builder, array.data, builder.mul(args[1], INT(4)), 0)
+    return array._getvalue()
 
 
 def _operator(function: Callable, instruction: str) -> None:
@@ -250,9 +227,8 @@ for _name in ("add", "sub", "mul"):
 @lower_builtin(operator.getitem, VectorType, types.Integer)
 def _lane(context: Any, builder: Any, sig: Any, args: list) -> Any:
     width = INT(sig.args[0].width)
-    fault_if(
-        context, builder, builder.icmp_unsigned(">=", args[1], width), INT(0), args[1], INT(1), width, INT(0)
-    )
+    outside = builder.icmp_unsigned(">=", args[1], width)
+    fault_if(context, builder, outside, False, [INT(0), INT(0), INT(4), INT(1)], [args[1]], [width], [INT(4)])
     lanes = cgutils.alloca_once_value(builder, cgutils.pack_array(builder, _lanes(builder, args[0])))
     return builder.load(builder.gep(lanes, [INT(0), args[1]]))
 

@@ -4,20 +4,58 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..kernels.blis import MR
+from ... import interrupts
+from ...core import limits
+from ...core.arguments import Arguments
+from ...kernels.blis import MR
+from .snapshot import Mode, Snapshot, build, kinds_of
 
-MAX_THREADS = 256
+if TYPE_CHECKING:
+    from .build import Build
+
 TERMS_PER_THREAD = 6_000_000  # with less to do than this, waking a thread costs more than it saves
 HUGE_PAGE = 2**19  # floats
-BLOCK = ("buffer",) * 5 + ("int",) * 6  # the arguments of the packed kernel's `block`
+BLOCK = (1,) * 5 + ("int",) * 6  # the arguments of the packed kernel's `block`
 
 Block = tuple[int, int, int, int]  # top, bottom, left, right
 _this_thread = threading.local()
+
+
+def ready(
+    kernel: Snapshot, arguments: Arguments, mode: Mode, threads: int
+) -> tuple["Build", Callable[[list], object]]:
+    """In the worker: the machine code for arguments like these, and a function that runs it on their views."""
+    if threads > 1 and kernel.for_threads:
+        block, packing = build(kernel.for_threads[0], BLOCK, mode), kernel.for_threads[1]
+        return block, lambda views: share_blocks(block, packing, views, threads)
+    code = build(kernel, kinds_of(arguments), mode)
+    if threads == 1:
+        return code, lambda views: code(*views)
+    return code, partial(_share_bands, code, arguments, threads)
+
+
+def _share_bands(code: Callable, arguments: Arguments, threads: int, views: list) -> object:
+    """A band of a's rows makes a product of its own, for any kernel."""
+    (M, K), (_, N) = (memory.shape for memory in arguments.memories[:2])
+    returned = {}
+
+    def band(part: Block) -> None:
+        top, bottom = part[:2]
+        given = dict(zip(arguments.order, views, strict=True))
+        for at in given.keys() & {0, 2}:  # a and c
+            given[at] = given[at][top * len(given[at]) // M : bottom * len(given[at]) // M]
+        if 3 in given:
+            given[3] = bottom - top
+        returned[top] = code(*given.values())
+
+    share(band, blocks(M, N, K, threads, rows_only=True))
+    return None if 2 in arguments.order else np.concatenate([returned[top] for top in sorted(returned)])
 
 
 def blocks(M: int, N: int, K: int, threads: int, *, rows_only: bool = False) -> list[Block]:
@@ -37,11 +75,15 @@ def _spans(size: int, parts: int, unit: int) -> list[tuple[int, int]]:
 
 def share(work: Callable[[Block], None], parts: list[Block]) -> None:
     """Do the first part on this thread, and each of the others on one of its own."""
-    others = [_pool(os.getpid()).submit(work, part) for part in parts[1:]]
-    try:
+    if len(parts) == 1:
         work(parts[0])
-    finally:
-        wait(others)
+        return
+    with interrupts.held():  # one inside the pool's own locks would jam it
+        others = [_pool(os.getpid()).submit(work, part) for part in parts[1:]]
+        try:
+            work(parts[0])
+        finally:
+            wait(others)
     for other in others:
         other.result()
 
@@ -66,4 +108,4 @@ def _packing_buffers(sizes: tuple[int, int]) -> list[np.ndarray]:
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One for each process, since a forked child has none of its parent's threads."""
-    return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="matlab_lib")
+    return ThreadPoolExecutor(limits.THREADS, thread_name_prefix="matlab_lib")

@@ -5,6 +5,7 @@ Only the constructs listed here are followed. Any other ends the proof, so nothi
 
 import ast
 import inspect
+import math
 import operator
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,10 +18,14 @@ from typing import Any
 import numpy as np
 
 from .. import simd
-from ..errors import as_float32
-from ..kernels.naming import Kernel, name_of
-from . import source
-from .arguments import Padded, parameter_names
+from ..core import source
+from ..core.arguments import Operand, fit
+from ..core.copies import undecorated
+from ..core.memory import row_major, scratch_name
+from ..engines import admit
+from ..engines.standins import MAKERS
+from ..errors import Shape, as_float32
+from ..kernels.naming import Kernel
 from .intervals import Interval, between, larger, smaller, turns
 
 MAX_STEPS = 100_000  # expressions evaluated. It depends on how deeply loops nest, and not on their lengths.
@@ -58,22 +63,29 @@ class Proof:
 
 def prove_bounds(kernel: Kernel, *args: Any) -> Proof:
     """Try to show, without running it, that `kernel` stays inside buffers of these sizes."""
-    values = [_argument(*pair) for pair in zip(parameter_names(kernel, len(args)), args, strict=True)]
-    prover = _Prover({value: range(0) for value in values if isinstance(value, _Buffer)})
+    program = admit(kernel, args)
+    form, given, _ = fit(program, args)
+    values = [
+        _argument(name, given[at], form.is_shaped) for name, at in zip(form.names, form.order, strict=True)
+    ]
+    prover = _Prover({value.memory: range(0) for value in values if isinstance(value, _Buffer)}, form.names)
     try:
-        prover.call(_known(getattr(kernel, "py_func", kernel)), values, {})
+        prover.call(_known(program.function), values, {})
     except (_CannotFollow, RecursionError) as error:
         what = "code nested this deeply" if isinstance(error, RecursionError) else error
-        return Proof(name_of(kernel), (), f"The proof cannot follow {what}.{prover.where()}")
-    reaches = tuple(Reach(buffer.name, buffer.size, offsets) for buffer, offsets in prover.reached.items())
-    return Proof(name_of(kernel), reaches, prover.doubt)
+        return Proof(program.name, (), f"The proof cannot follow {what}.{prover.where()}")
+    return Proof(
+        program.name,
+        tuple(Reach(*memory, offsets) for memory, offsets in prover.reached.items()),
+        prover.doubt,
+    )
 
 
 class _CannotFollow(Exception):
     """Its message completes the sentence "The proof cannot follow ..."."""
 
 
-# A value is one of these five, an Interval, a tuple of values, a module or a function.
+# A value is one of these six, an Interval, a tuple of values, a module or a function.
 
 
 @dataclass(frozen=True)
@@ -88,8 +100,22 @@ class _Vector:
 
 @dataclass(frozen=True)
 class _Buffer:
+    """A view of a memory, which is known by its name and size."""
+
+    memory: tuple[str, int]
+    shape: Shape
+    strides: Shape
+    start: Interval
+
+    @classmethod
+    def whole(cls, name: str, shape: Shape, size: int) -> "_Buffer":
+        return cls((name, size), shape, row_major(shape), Interval(0))
+
+
+@dataclass(frozen=True)
+class _Method:
+    buffer: _Buffer
     name: str
-    size: int
 
 
 @dataclass(frozen=True)
@@ -109,7 +135,22 @@ class _Opaque:
 _ONE = Interval(1)
 _CARRIED = _Number("is carried round a loop")
 _UNSET = _Opaque("has no single value here")
-_BUILT_IN = (range, reversed, len, min, max, sum, divmod, abs, int, float, np.float32, np.float64)
+_BUILT_IN: tuple = (
+    range,
+    reversed,
+    len,
+    min,
+    max,
+    sum,
+    divmod,
+    abs,
+    int,
+    float,
+    np.float32,
+    np.float64,
+    print,
+)
+_BUILT_IN += (np.asarray, *MAKERS)
 _WORDS = tuple(getattr(simd, name) for name in simd.__all__ if name != "Vector")
 _RING = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
 _DIVISIONS = {ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod}
@@ -117,15 +158,17 @@ _SIGNS = {ast.Lt: {-1}, ast.LtE: {-1, 0}, ast.Eq: {0}, ast.NotEq: {-1, 1}, ast.G
 _KINDS = {ast.While: "a while loop", ast.Slice: "a slice", ast.FunctionDef: "a function defined in a kernel"}
 
 
-def _argument(name: str, value: Any) -> Any:
+def _argument(name: str, value: Any, is_shaped: bool) -> Any:
     if isinstance(value, Real):
         return _known(int(value) if isinstance(value, Integral) else float(value))
-    size = (value if isinstance(value, np.ndarray) else as_float32(value, name)).size
-    return _Buffer(name, size + (len(value.pad) if isinstance(value, Padded) else 0))
+    array = value if isinstance(value, np.ndarray) else as_float32(value, name)
+    size = array.size + (len(value.pad) if isinstance(value, Operand) else 0)
+    return _Buffer.whole(name, array.shape if is_shaped and array.ndim > 1 else (size,), size)
 
 
 def _known(value: Any) -> Any:
     """A real object as a value. Types must match exactly, since a subclass can redefine arithmetic."""
+    value = undecorated(value)
     if type(value) in (int, bool, np.int64):
         return _in_64_bits(Interval(int(value)))
     if type(value) in (float, np.float32, np.float64):
@@ -135,6 +178,25 @@ def _known(value: Any) -> Any:
     if type(value) in (FunctionType, ModuleType, partial) or any(value is known for known in _BUILT_IN):
         return value
     return _Opaque(f"is of type {type(value).__name__}")
+
+
+def _attribute(owner: Any, name: str) -> Any:
+    """None if it is not one that the proof knows."""
+    if isinstance(owner, ModuleType):
+        return _known(vars(owner)[name]) if name in vars(owner) else _Opaque("is not defined")
+    if not isinstance(owner, _Buffer):
+        return None
+    if name in ("copy", "ravel", "reshape"):
+        return _Method(owner, name)
+    if name == "T":
+        return _Buffer(owner.memory, owner.shape[::-1], owner.strides[::-1], owner.start)
+    facts = {
+        "shape": owner.shape,
+        "size": math.prod(owner.shape),
+        "ndim": len(owner.shape),
+        "dtype": np.float32,
+    }
+    return _known(facts[name]) if name in facts else None
 
 
 def _in_64_bits(value: Interval) -> Interval | _Number:
@@ -179,7 +241,8 @@ def _on_any_turn(value: Any) -> Any:
 
 
 class _Prover:
-    def __init__(self, reached: dict[_Buffer, range]) -> None:
+    def __init__(self, reached: dict[tuple[str, int], range], arguments: list[str]) -> None:
+        self.arguments = arguments
         self.reached, self.doubt, self.steps, self.line = reached, "", 0, 0
         self.definitions: dict[FunctionType, ast.FunctionDef | None] = {}
         self.active: tuple[FunctionType, ...] = ()
@@ -187,16 +250,29 @@ class _Prover:
         self.names: dict[str, Any] = {}  # that function's local variables
 
     def where(self) -> str:
-        return f"\n  {source.describe(self.function.__code__, self.line)}" if self.function else ""
+        return f"\n  {source.place(self.function.__code__, self.line)}" if self.function else ""
 
-    def access(self, buffer: Any, start: Any, stride: Any = _ONE, width: int = 1) -> None:
+    def access(self, buffer: Any, index: Any, stride: Any = _ONE, width: int = 1) -> _Buffer | None:
+        """Follow an index, each part against its own axis. With fewer parts than axes, it gives a row."""
         if not isinstance(buffer, _Buffer):
             raise _CannotFollow("indexing into something that is not a buffer")
-        index = _whole(start, "an index") + _whole(stride, "a stride") * between(0, width - 1)
-        before = self.reached.get(buffer) or [index.low]
-        self.reached[buffer] = range(min(before[0], index.low), max(before[-1], index.high) + 1)
-        if (index.low < 0 or index.high >= buffer.size) and not self.doubt:
-            self.doubt = f"The interval found for {buffer.name} does not fit its size.{self.where()}"
+        parts = [_whole(part, "an index") for part in (index if isinstance(index, tuple) else [index])]
+        if not 0 < len(parts) <= len(buffer.shape):
+            raise _CannotFollow(f"{len(parts)} indices into a buffer of shape {buffer.shape}")
+        parts[-1] += _whole(stride, "a stride") * between(0, width - 1)
+        name, offset = buffer.memory[0], buffer.start
+        for axis, (part, size, step) in enumerate(zip(parts, buffer.shape, buffer.strides, strict=False)):
+            offset += part * Interval(step)
+            if (part.low < 0 or part.high >= size) and not self.doubt:
+                doubt = f"found for {name} does not fit its size"
+                if buffer.shape != buffer.memory[1:]:
+                    doubt = f"[{part.low}, {part.high}] for an index of {name} does not fit an axis of {size}"
+                self.doubt = f"The interval {doubt}.{self.where()}"
+        if len(parts) < len(buffer.shape):
+            return _Buffer(buffer.memory, buffer.shape[len(parts) :], buffer.strides[len(parts) :], offset)
+        before = self.reached.get(buffer.memory) or [offset.low]
+        self.reached[buffer.memory] = range(min(before[0], offset.low), max(before[-1], offset.high) + 1)
+        return None
 
     def block(self, body: list[ast.stmt]) -> Any:
         """What these statements return, or None if they run to their end."""
@@ -217,6 +293,8 @@ class _Prover:
                     self.assign(target, self.value(value))
                 case ast.AugAssign(target, op, value):
                     self.assign(target, _arithmetic(type(op), self.value(target), self.value(value)))
+                case ast.Assert(test) if self.holds(test):
+                    pass
                 case ast.For(orelse=[]):
                     self.loop(node)
                 case ast.If(test, yes, no):
@@ -256,6 +334,10 @@ class _Prover:
                 return (any if isinstance(joint, ast.Or) else all)(map(self.holds, parts))
             case ast.UnaryOp(ast.Not(), operand):
                 return not self.holds(operand)
+            case ast.Compare(left, [op, *ops], [right, *rights]) if ops:
+                return self.holds(ast.Compare(left, [op], [right])) and self.holds(
+                    ast.Compare(right, ops, rights)
+                )
             case ast.Compare(left, [op], [right]) if type(op) in _SIGNS:
                 gap = _whole(self.value(left), "a branch") - _whole(self.value(right), "a branch")
                 wanted = _SIGNS[type(op)]
@@ -274,7 +356,8 @@ class _Prover:
                 for part, item in zip(parts, value, strict=True):
                     self.assign(part, item)
             case ast.Subscript(buffer, index):
-                self.access(self.value(buffer), self.value(index))
+                if self.access(self.value(buffer), self.value(index)):
+                    raise _CannotFollow("an assignment to a whole row")
                 _number(value)
             case _:
                 raise _CannotFollow("this assignment")
@@ -282,13 +365,8 @@ class _Prover:
     def lookup(self, name: str) -> Any:
         if name in self.names:
             return self.names[name]
-        function, enclosed = self.function, self.function.__code__.co_freevars
-        with suppress(KeyError, ValueError):  # not defined, or not yet
-            if name in enclosed:
-                return _known(function.__closure__[enclosed.index(name)].cell_contents)
-            return _known(
-                (function.__globals__ if name in function.__globals__ else function.__builtins__)[name]
-            )
+        with suppress(KeyError):  # not defined, or not yet
+            return _known(source.outer_value(self.function, name))
         return _Opaque("is not defined")
 
     def value(self, node: ast.expr) -> Any:
@@ -306,8 +384,9 @@ class _Prover:
                 return _known(constant)
             case ast.Name(name):
                 return self.lookup(name)
-            case ast.Attribute(owner, name) if isinstance(module := self.value(owner), ModuleType):
-                return _known(vars(module)[name]) if name in vars(module) else _Opaque("is not defined")
+            case ast.Attribute(owner, name):
+                if (found := _attribute(self.value(owner), name)) is not None:
+                    return found
             case ast.Tuple(parts):
                 return tuple(map(self.value, parts))
             case ast.BinOp(ast.List([item]), ast.Mult(), count):
@@ -346,20 +425,45 @@ class _Prover:
         if isinstance(owner, tuple) and -len(owner) <= _exact(index, "a place in a tuple") < len(owner):
             return owner[index.low]
         if not (isinstance(owner, _Vector) and 0 <= _whole(index, "a lane").low <= index.high < owner.width):
-            self.access(owner, index)
+            return self.access(owner, index) or _Number()
         return _Number()
 
-    def allocate(self, size: Any) -> _Buffer:
-        buffer = _Buffer(
-            source.scratch_name(self.function.__code__, self.line), max(_exact(size, "a size"), 0)
+    def allocate(self, sizes: Any) -> _Buffer:
+        shape = tuple(
+            max(_exact(size, "a size"), 0) for size in (sizes if isinstance(sizes, tuple) else [sizes])
         )
-        self.reached.setdefault(buffer, range(0))
+        name = scratch_name(source.place(self.function.__code__, self.line), self.arguments)
+        buffer = _Buffer.whole(name, shape, math.prod(shape))
+        self.reached.setdefault(buffer.memory, range(0))
         return buffer
+
+    def method(self, buffer: _Buffer, name: str, args: list) -> _Buffer:
+        if name == "copy" and not args:
+            copied = self.allocate(_known(buffer.shape))
+            for each in (buffer, copied) if 0 not in buffer.shape else ():
+                self.access(each, tuple(between(0, size - 1) for size in buffer.shape))
+            return copied
+        sizes = args[0] if len(args) == 1 and isinstance(args[0], tuple) else args or [Interval(-1)]
+        shape, count = tuple(_exact(size, "a size") for size in sizes), math.prod(buffer.shape)
+        shape = tuple(count // (-math.prod(shape) or 1) if size == -1 else size for size in shape)
+        if buffer.strides != row_major(buffer.shape) or math.prod(shape) != count or min(shape) < 0:
+            raise _CannotFollow(f"this call to {name}")
+        return _Buffer(buffer.memory, shape, row_major(shape), buffer.start)
 
     def call(self, function: Any, args: list, keywords: dict[str, Any]) -> Any:
         if isinstance(function, partial):
             given = {name: _known(value) for name, value in function.keywords.items()}
             return self.call(_known(function.func), [*map(_known, function.args), *args], given | keywords)
+        if isinstance(function, _Method) and not keywords:
+            return self.method(function.buffer, function.name, args)
+        if (
+            any(function is maker for maker in MAKERS)
+            and args
+            and keywords.keys() <= {"dtype"}
+            and self.function
+        ):
+            is_like = function.__name__.endswith("_like") and isinstance(args[0], _Buffer)
+            return self.allocate(_known(args[0].shape) if is_like else args[0])
         if not isinstance(function, FunctionType):
             if keywords or not callable(function):
                 raise _CannotFollow("a call to anything but a plain function")
@@ -390,7 +494,11 @@ class _Prover:
                     return _Range(_whole(start, "a loop's start"), _whole(stop, "a loop's end"), by)
             case ("reversed", [_Range() as same]) | ("int", [Interval() as same]):
                 return same
-            case "len", [_Buffer(_, size) | _Vector(size)]:
+            case "asarray", [_Buffer() as buffer]:
+                return buffer
+            case "print", _ if all(isinstance(value, Interval | _Number) for value in args):
+                return _known(None)
+            case "len", [_Buffer(_, (size, *_)) | _Vector(size)]:
                 return Interval(size)
             case "divmod", [x, y]:
                 return _arithmetic(ast.FloorDiv, x, y), _arithmetic(ast.Mod, x, y)
@@ -409,8 +517,9 @@ class _Prover:
         vector = _Vector(_exact(given["width"], "a width")) if "width" in given else [*given.values()][-1]
         if not (isinstance(vector, _Vector) and 0 < vector.width <= simd.MAX_WIDTH):
             raise _CannotFollow(f"this call to {word}, which needs a vector of 1 to {simd.MAX_WIDTH} lanes")
-        if "buffer" in given:
-            self.access(given["buffer"], given["start"], given.get("stride", _ONE), vector.width)
+        place = given.get("start"), given.get("stride", _ONE), vector.width
+        if "buffer" in given and (isinstance(place[0], tuple) or self.access(given["buffer"], *place)):
+            raise _CannotFollow(f"{word} on a buffer that has rows")
         return _Number() if word == "lane_sum" else _known(None) if word in ("store", "scatter") else vector
 
 

@@ -2,26 +2,25 @@
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ..engines import compiled, worker
-from ..engines.arguments import Argument, bind, memories, parameter_names
-from ..engines.threads import MAX_THREADS
-from ..errors import KernelError, LimitError, whole_number
-from ..kernels import ijk
+from .. import interrupts
+from ..core import limits
+from ..core.arguments import Form, arrange
+from ..engines import Budget
+from ..engines.native.laps import Runner
+from ..engines.native.snapshot import snapshot
+from ..errors import KernelError, require_within, whole_number
 from ..kernels.naming import Kernel
-from ..linalg.products import operands
 from ..machine import measured
 from . import tasks
-from .check import check
-from .reference import tolerance
-from .timing import TIME_LIMIT, Runner, fresh, labelled, progress, spread, take_laps
+from .check import judge
+from .timing import TIME_LIMIT, labelled, progress, spread, take_laps
+from .trials import FRACTIONS, Case, case_of
 
-MAX_SIDE = 4096
-SCREEN_SECONDS = 3  # for all the small shapes together, which take milliseconds
 BLAS = "BLAS"
 
 
@@ -30,6 +29,8 @@ class Entry:
     flops: int
     laps: Sequence[float] = ()  # seconds for one call, in each round
     problem: str = ""  # why it has no time, if it has none
+    is_fastmath: bool = False
+    notes: tuple[str, ...] = ()
 
     @property
     def seconds(self) -> float:
@@ -53,7 +54,8 @@ class Race:
     blas_name: str
 
     def _timed(self) -> dict[str, Entry]:
-        return {label: entry for label, entry in self.entries.items() if entry.laps} | {BLAS: self.blas}
+        timed = {label + " (fastmath)" * e.is_fastmath: e for label, e in self.entries.items() if e.laps}
+        return timed | {BLAS: self.blas}
 
     def __repr__(self) -> str:
         from ..display.plots import table
@@ -75,6 +77,7 @@ class Race:
             [
                 f"{' x '.join(map(str, self.shape))}, float32, {threads}. BLAS is {measured(self.blas_name)}",
                 repr(table(rows, ["", "GFLOP/s", "spread", "speed-up", "of BLAS"])),
+                *(note for entry in timed.values() for note in entry.notes),
                 *(f"\n{label} has no time. {e.problem}" for label, e in self.entries.items() if e.problem),
             ]
         )
@@ -108,31 +111,60 @@ def race(
     if len(sides) != 3:
         raise ValueError(f"n must be one size or (M, N, K), not {n!r}")
     M, N, K = (whole_number(side, "n") for side in sides)
-    if max(M, N, K) > MAX_SIDE:
-        raise LimitError(f"race takes sizes up to {MAX_SIDE:,}, not {max(M, N, K):,}")
-    threads, time_limit = (
-        whole_number(threads, "threads", most=MAX_THREADS),
-        whole_number(time_limit, "time_limit"),
-    )
-    entrants = labelled(kernels, [BLAS])
-    arguments = bind(ijk, operands(*_inputs(M, N, K)))
-    runners, problems = {}, {}
+    require_within(max(M, N, K), limits.RACED_SIDE, "race takes sizes")
+    threads = whole_number(threads, "threads", most=limits.THREADS)
+    time_limit, entrants = whole_number(time_limit, "time_limit"), labelled(kernels, [BLAS])
+    case, flops = case_of(tasks.product, (M, N, K), FRACTIONS), 2 * M * N * K
+    runners, entries, problems = {}, {}, {}
     with progress(len(entrants), "checking") as bar:
         for label, kernel in entrants.items():
             try:
-                runners[label] = _qualify(kernel, arguments, threads, time_limit)
-            except Exception as error:
-                problems[label] = (
-                    str(error) if isinstance(error, KernelError) else f"{type(error).__name__}: {error}"
+                runners[label], entries[label] = _qualify(
+                    kernel, case, Budget(time_limit, threads=threads), flops
                 )
+            except Exception as error:
+                problems[label] = error
             bar.update()
-    runners[BLAS] = Runner(function=_blas, threads=threads)
-    laps = take_laps(runners, arguments, time_limit, "the race", is_checked=True)
-    flops = 2 * M * N * K
-    entries = {label: Entry(flops, laps.get(label, ()), problems.get(label, "")) for label in entrants}
+    runners[BLAS] = Runner(np.matmul, arrange(Form((0, 1, 2), list("ABC"), True), case.args), threads)
+    laps = take_laps(runners, time_limit, problems)
+    if BLAS in problems:
+        raise problems[BLAS]
+    entries = {
+        label: Entry(flops, problem=_in_words(problems[label]))
+        if label in problems
+        else replace(entries[label], laps=laps[label])
+        for label in entrants
+    }
     return Race((M, N, K), threads, entries, Entry(flops, laps[BLAS]), blas_name())
 
 
+def _qualify(kernel: Kernel, case: Case, budget: Budget, flops: int) -> tuple[Runner, Entry]:
+    """A kernel is timed only once `check` has passed it, and then the race's own case too."""
+    report, exam = judge(kernel, case.task)
+    if not (report and exam):
+        raise KernelError(str(report))
+    if exam.uncompiled:
+        raise exam.uncompiled
+    trial = exam.trial(case, budget)
+    shape = f"M, N, K = {', '.join(map(str, case.sizes))}"
+    if trial.error:
+        raise trial.error
+    if trial.changed:
+        raise KernelError(f"It changes its inputs at {shape}.")
+    if trial.wrong.any():
+        row, col = np.argwhere(trial.wrong)[0]
+        raise KernelError(
+            f"At {shape}, {trial.wrong.sum():,} entries are wrong, the first at row {row}, column {col}."
+        )
+    entry = Entry(flops, is_fastmath=exam.program.is_fastmath, notes=tuple(exam.program.notes))
+    return Runner(snapshot(exam.program), exam.arguments(case), budget.threads), entry
+
+
+def _in_words(error: Exception) -> str:
+    return str(error) if isinstance(error, KernelError) else f"{type(error).__name__}: {error}"
+
+
+@interrupts.held()  # it imports
 def blas_name() -> str:
     from threadpoolctl import threadpool_info
 
@@ -142,51 +174,3 @@ def blas_name() -> str:
             return f"{name} {library['version']}, {library.get('architecture', 'unnamed')} kernel"
     built_with = np.show_config("dicts")["Build Dependencies"]["blas"]["name"]
     return f"{built_with}, whose number of threads cannot be set"
-
-
-def _blas(A: np.ndarray, B: np.ndarray, C: np.ndarray, *_: int) -> None:
-    np.matmul(A, B, out=C)
-
-
-def _inputs(M: int, N: int, K: int) -> tuple[np.ndarray, np.ndarray]:
-    random = np.random.default_rng([M, N, K])
-    return random.standard_normal((M, K), np.float32), random.standard_normal((K, N), np.float32)
-
-
-def _qualify(kernel: Kernel, arguments: list[Argument], threads: int, time_limit: int) -> Runner:
-    """A runner for `kernel`, once it has been right and in bounds on check's shapes and on the race's."""
-    parameter_names(kernel, 6)
-    copy = None
-    try:
-        copy = compiled.prepare(kernel, compiled.PRODUCT)
-        cases = [bind(ijk, operands(*_inputs(*shape))) for shape in tasks.product.shapes]
-        worker.call(_verify, Runner(copy), cases, seconds=min(time_limit, SCREEN_SECONDS), name=copy.name)
-    except Exception as error:
-        if not (report := check(kernel)):  # the interpreter can say much more about what went wrong
-            raise KernelError(str(report)) from None
-        if not (isinstance(error, worker.OutOfTime) and copy):  # a right kernel may just be slow
-            raise
-    runner = Runner(copy, threads=threads)
-    worker.call(_ready, runner, arguments[3:], seconds=compiled.COMPILE_SECONDS, name=copy.name)
-    worker.call(_verify, runner, [arguments], seconds=time_limit, name=copy.name)
-    return runner
-
-
-def _ready(runner: Runner, sizes: list[Argument]) -> None:
-    runner.ready([*bind(ijk, operands([[0]], [[0]]))[:3], *sizes], True)
-
-
-def _verify(runner: Runner, cases: list[list[Argument]]) -> None:
-    for case in cases:
-        arguments = fresh(case)
-        runner.ready(arguments, True)()
-        (A, B, _), (a, b, C) = ([memory.array for memory in memories(each)] for each in (case, arguments))
-        shape = f"M, N, K = {', '.join(map(str, case[3:]))}"
-        if not (np.array_equal(A, a) and np.array_equal(B, b)):
-            raise KernelError(f"It changes its inputs at {shape}.")
-        wrong = ~(np.abs(C - A.astype(np.float64) @ B) <= tolerance(A, B))
-        if wrong.any():
-            row, col = np.argwhere(wrong)[0]
-            raise KernelError(
-                f"At {shape}, {wrong.sum():,} entries are wrong, the first at row {row}, column {col}."
-            )

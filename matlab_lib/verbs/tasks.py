@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engines.cache import checked_cache
-from ..engines.tracing import MAX_ELEMENTS, MAX_TERMS
+from ..core import limits
 from ..errors import LimitError, ShapeError, whole_number
 from ..machine import Cache
-from .reference import UNIT_ROUNDOFF, reference, tolerance
+from ..probes.cache import checked_cache
+from .reference import UNIT_ROUNDOFF, reference_product, tolerance
 
 Sizes = tuple[int, ...]
 Formula = Callable[..., Any]  # of the input arrays, in float64
@@ -44,6 +44,8 @@ class Task:
     prepare: Formula | None = None  # turns random inputs into a tuple of valid ones
     mistakes: Mapping[str, Formula] = field(default_factory=dict)  # a diagnosis, and the result that earns it
     budgets: tuple[Budget, ...] = ()
+    _spare: frozenset[Sizes] = frozenset()  # shapes that a kernel may be spared if it does not compile
+    _has_huge_values: bool = False
 
     def __post_init__(self) -> None:
         texts = [self.sizes, *self.buffers.values()] if isinstance(self.buffers, Mapping) else []
@@ -75,6 +77,10 @@ class Task:
         named = self.named(sizes)
         return [tuple(int(named.get(axis, axis)) for axis in text.split()) for text in self.buffers.values()]
 
+    def work(self, sizes: Sizes) -> int:
+        """A guess at how many steps a kernel takes."""
+        return max(map(math.prod, [sizes, *self.buffer_shapes(sizes)]))
+
     def within(
         self,
         sizes: Sizes,
@@ -88,23 +94,35 @@ class Task:
     ) -> "Task":
         """The same task, with the further demand that a run at `sizes` stays within these counts."""
         sizes = self._checked(sizes)
-        limits = {"multiplies": multiplies, "scalar_multiplies": scalar_multiplies, "gathers": gathers}
-        limits |= {"loads": loads, "misses": misses}
+        if self.work(sizes) > limits.TRACED_TERMS:
+            raise LimitError(
+                f"{sizes} is too large for a budget: the sizes may multiply to {limits.TRACED_TERMS:,}",
+                limit=limits.TRACED_TERMS,
+                given=self.work(sizes),
+            )
+        most = {"multiplies": multiplies, "scalar_multiplies": scalar_multiplies, "gathers": gathers}
+        most |= {"loads": loads, "misses": misses}
         cache = None if misses is None else checked_cache(cache)
-        budgets = [Budget(sizes, k, whole_number(n, k, 0), cache) for k, n in limits.items() if n is not None]
+        budgets = [Budget(sizes, k, whole_number(n, k, 0), cache) for k, n in most.items() if n is not None]
         if not budgets:
-            raise TypeError(f"within needs a budget: one or more of {', '.join(limits)}")
-        return replace(self, shapes=[*self.shapes, sizes], budgets=(*self.budgets, *budgets))
+            raise TypeError(f"within needs a budget: one or more of {', '.join(most)}")
+        return replace(
+            self,
+            shapes=[*self.shapes, sizes],
+            budgets=(*self.budgets, *budgets),
+            _spare=self._spare - {sizes},
+        )
 
     def _checked(self, sizes: Any) -> Sizes:
         names = self.sizes.split()
         if not isinstance(sizes, tuple | list) or len(sizes) != len(names):
             raise ShapeError(f"a shape is a tuple of values for ({', '.join(names)}), not {sizes!r}")
         sizes = tuple(whole_number(size, name) for size, name in zip(sizes, names, strict=True))
-        if math.prod(sizes) > MAX_TERMS or sum(map(math.prod, self.buffer_shapes(sizes))) > MAX_ELEMENTS:
+        if (elements := sum(map(math.prod, self.buffer_shapes(sizes)))) > limits.CHECKED_ELEMENTS:
             raise LimitError(
-                f"{sizes} is too large to check: the sizes may multiply to {MAX_TERMS:,}, "
-                f"and the buffers may hold {MAX_ELEMENTS:,} elements in all"
+                f"{sizes} is too large to check: the buffers may hold {limits.CHECKED_ELEMENTS:,} elements in all",
+                limit=limits.CHECKED_ELEMENTS,
+                given=elements,
             )
         return sizes
 
@@ -121,29 +139,47 @@ _TRIPLES = [
     *_rotations((2, 3, 71), (2, 3, 293), (2, 3, 2053), (1, 2, 3072), (2, 67, 71), (1, 277, 293)),
     *[(5, 7, 11), (2, 3, 37), (8, 12, 20), (17, 19, 23)],
 ]
+# Fast paths wait for multiples. 192 is one of 6, 8, 12, 16, 24, 32, 48 and 64, and 280 of 40 and 56.
+_TRIPLES += [*_rotations((2, 3, 8), (2, 3, 16), (2, 3, 192), (2, 3, 280)), (8, 8, 8), (16, 16, 16)]
+_SPARE_TRIPLES = [
+    *_rotations((3, 64, 192), (64, 128, 192)),
+    *permutations((13, 131, 587)),  # two register tiles of 6 x 64 each way and an edge, past a block of k
+    *[(32, 32, 32), (33, 35, 37), (48, 96, 24), (67, 71, 73), (80, 40, 120), (56, 112, 168)],
+    *[(12, 128, 1024), (131, 137, 139), (192, 192, 192), (263, 259, 261)],
+]
 _PAIRS = _rotations((1, 1), (1, 2), (2, 2), (2, 3), (3, 5), (4, 4), (7, 11), (8, 12), (16, 16), (20, 48))
-_PAIRS += [*_rotations((3, 2053), (2, 3072), (67, 71), (64, 64)), (277, 293)]
+_PAIRS += [*_rotations((3, 2053), (2, 3072), (67, 71), (64, 64), (3, 280), (2, 8)), (277, 293)]
+_SPARE_PAIRS = _rotations((128, 192), (56, 280), (80, 120), (131, 587))
 _SINGLES = [(n,) for n in (1, 2, 3, 4, 5, 7, 8, 11, 16, 37, 48, 64, 71, 293)]
+_SPARE_SINGLES = [(192,), (280,)]
 
-product = Task({"a": "M K", "b": "K N", "c": "M N"}, "M N K", reference, _TRIPLES, tolerance=tolerance)
 
-product_bt = Task(
-    {"a": "M K", "bt": "N K", "c": "M N"},
-    "M N K",
-    lambda a, bt: reference(a, bt.T),
-    _TRIPLES,
+def _with_spare(task: Task, spare: Sequence[Sizes]) -> Task:
+    return replace(task, shapes=[*task.shapes, *spare], _spare=frozenset(spare))
+
+
+product = Task(
+    {"a": "M K", "b": "K N", "c": "M N"}, "M N K", reference_product, _TRIPLES, tolerance=tolerance
+)
+product = _with_spare(product, _SPARE_TRIPLES)
+
+product_bt = replace(
+    product,
+    buffers={"a": "M K", "bt": "N K", "c": "M N"},
+    answer=lambda a, bt: reference_product(a, bt.T),
     tolerance=lambda a, bt: tolerance(a, bt.T),
 )
 
 dot = Task(
     {"a": "K", "b": "K", "c": "1"},
     "K",
-    lambda a, b: reference([a], b[:, None])[0],
-    [*_SINGLES, (2053,), (3072,)],
+    lambda a, b: reference_product([a], b[:, None])[0],
+    [*_SINGLES, *_SPARE_SINGLES, (2053,), (3072,)],
     tolerance=lambda a, b: tolerance([a], b[:, None])[0],
 )
 
 transpose = Task({"a": "M N", "out": "N M"}, "M N", np.transpose, _PAIRS, tolerance=lambda a: 0)
+transpose = _with_spare(transpose, _SPARE_PAIRS)
 
 transpose_in_place = Task(
     {"a": "n n"},
@@ -161,6 +197,7 @@ transpose_in_place = Task(
         ),
     },
 )
+transpose_in_place = _with_spare(transpose_in_place, _SPARE_SINGLES)
 
 
 def _substitution(name: str, triangle: Formula) -> Task:
@@ -189,7 +226,8 @@ def _substitution(name: str, triangle: Formula) -> Task:
         ),
     }
     buffers = {name: "n n", "b": "n", "x": "n"}
-    return Task(buffers, "n", solve, _SINGLES, tolerance=allowed, prepare=prepare, mistakes=mistakes)
+    task = Task(buffers, "n", solve, _SINGLES, tolerance=allowed, prepare=prepare, mistakes=mistakes)
+    return _with_spare(task, _SPARE_SINGLES)
 
 
 forward_substitution = _substitution("L", np.tril)
@@ -197,12 +235,13 @@ back_substitution = _substitution("U", np.triu)
 
 
 def _min_plus(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return (a[:, :, None] + b).min(axis=1)
+    return np.array([(row[:, None] + b).min(axis=0) for row in a])
 
 
 min_plus = replace(
     product,
     answer=_min_plus,
+    _has_huge_values=True,  # or any large number would do for infinity
     tolerance=lambda a, b: UNIT_ROUNDOFF * abs(_min_plus(a, b)),
     mistakes={
         "The zero that c arrives with takes part in the minimum. Start from infinity.": (

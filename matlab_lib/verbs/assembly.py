@@ -2,13 +2,16 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
+import numpy as np
+
+from .. import engines
+from ..core.arguments import arrange, fit
+from ..engines.native import worker
+from ..engines.native.snapshot import Kinds, Snapshot, build, kinds_of, snapshot
+from ..errors import CompileError
 from ..kernels.naming import Kernel
 from ..machine import measured
-from . import compiled, worker
-from .arguments import bind, parameter_names
-from .snapshot import Snapshot
 
 MAX_SHOWN = 48
 _LABEL = re.compile(r"\.?LBB\w+")
@@ -22,6 +25,7 @@ _ARITHMETIC = re.compile(r"^(v?(add|sub|min|max)[ps][sd]|fadd|fsub|fmin)")
 class Assembly:
     name: str
     instructions: list[str]  # of the inner loop
+    notes: tuple[str, ...] = ()
 
     @property
     def vector_instructions(self) -> list[str]:
@@ -34,20 +38,25 @@ class Assembly:
         if len(self.instructions) > MAX_SHOWN:
             shown.append(f"        ... and {len(self.instructions) - MAX_SHOWN} more")
         counts = f"{len(self.instructions)} instructions, {len(self.vector_instructions)} on vectors"
-        return f"The inner loop of {self.name}: " + measured("\n".join([counts, *shown, ""]))
+        loop = f"The inner loop of {self.name}: " + measured("\n".join([counts, *shown, ""]))
+        return "\n".join([*self.notes, loop])
 
 
-def assembly(kernel: Kernel, *args: Any) -> Assembly:
+def assembly(kernel: Kernel, *args: object) -> Assembly:
     """The machine code of the busiest inner loop. A kernel that is no product needs example `args`."""
-    if not args:
-        parameter_names(kernel, 6)
-    kinds = compiled.kinds_of(bind(kernel, args)) if args else compiled.PRODUCT
-    copy = compiled.prepare(kernel, kinds, checked=False)
-    return Assembly(copy.name, inner_loop(worker.call(_text, copy, kinds, seconds=60, name=copy.name)))
+    args = args or (*np.ones((3, 2, 2)), 2, 2, 2)
+    program = engines.admit(kernel, args)
+    arguments = arrange(*fit(program, args))
+    try:
+        text = worker.call(_text, snapshot(program), kinds_of(arguments))
+    except CompileError:
+        engines.explain(program, arguments)
+        raise
+    return Assembly(program.name, inner_loop(text), tuple(program.notes))
 
 
-def _text(copy: Snapshot, kinds: tuple[str, ...]) -> str:
-    return compiled.build(copy, kinds, False).assembly()
+def _text(kernel: Snapshot, kinds: Kinds) -> str:
+    return build(kernel, kinds, "fast").result.library.get_asm_str()
 
 
 def inner_loop(text: str) -> list[str]:

@@ -1,0 +1,143 @@
+"""One kernel's machine code, and the words of memory through which that code reports."""
+
+import ctypes
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+from ...core import source
+from ...core.limits import MADE_AXES
+from ...core.memory import Layout, Memory, overrun, scratch_name
+from ...errors import BoundsError, CompileError, LimitError, Place, TooManySteps, out_of_bounds
+from ...machine import FLOAT_BYTES, Cache
+from ...simd import MAX_SCRATCH
+from ..probe import LeftOut, Tally
+from . import lru
+from .snapshot import Mode
+
+# The status words. TURNS counts down to 0, or is -1. The first fault is written from FAULT on.
+TURNS, STOPPED_AT, MODEL, FAULT = range(4)
+
+# In a build that is not "fast", a header of this many words lies just before each buffer's first element.
+# SHIFT turns a real address into a modelled one, OWNER pays for a miss, and SHAPE has 32 bits for each axis.
+SHIFT, OWNER, SHAPE = range(3)
+HEADER = SHAPE + MADE_AXES // 2
+
+
+class Stopped(Exception):
+    """Raised by machine code, which leaves the reason in its status words in case a kernel catches this."""
+
+
+class TooLarge(Exception):
+    """Raised by machine code for an array that it will not make."""
+
+
+@dataclass(eq=False)
+class Build:
+    name: str
+    mode: Mode
+    has_float_lists: bool  # `[0] * n` is compiled as `[0.0] * n`
+    wants_float_lists: bool = False
+    refusal: CompileError | None = None  # our own reason not to compile it, which Numba would bury
+    names: list[str] = field(default_factory=list)  # of the parameters
+    defaults: tuple = ()
+    result: Any = None  # Numba's
+    turns: int = -1
+    status: np.ndarray = field(default_factory=lambda: np.zeros(256, np.int64))
+    # Machine code refers to lines by their positions in `sites`, and to the buffers it makes by `made`.
+    sites: list[Place] = field(default_factory=list)
+    made: list[str] = field(default_factory=list)
+    gaps: dict[LeftOut, np.ndarray] = field(
+        default_factory=dict
+    )  # each with a word that is set if it happens
+    _site_of: dict[tuple[CodeType, int], int] = field(default_factory=dict)
+
+    def site(self, code: CodeType, line: int) -> int:
+        if (code, line) not in self._site_of:
+            self._site_of[code, line] = len(self.sites)
+            self.sites.append(source.place(code, line))
+        return self._site_of[code, line]
+
+    def owner(self, site: int) -> int:
+        """The number of the buffers that are made on this line. Those of the arguments come first."""
+        if (name := scratch_name(self.sites[site], self.names)) not in self.made:
+            self.made.append(name)
+        return len(self.names) + self.made.index(name)
+
+    def reset(self, turns: int = -1) -> None:
+        self.turns, self.status[:] = turns, 0
+        self.status[TURNS] = turns
+
+    def __call__(self, *values: Any) -> Any:
+        """It trusts that each array is contiguous float32, with the axes that it was compiled for."""
+        if self.mode == "fast":
+            return self.result.entry_point(*values, *self.defaults)
+        try:
+            return self.result.entry_point(*values, *self.defaults)
+        except TooLarge:
+            raise LimitError(
+                f"a kernel makes arrays with a size from 0 to {MAX_SCRATCH:,}", limit=MAX_SCRATCH
+            ) from None
+        except IndexError as error:
+            raise BoundsError(f"{error}, in one of the kernel's own lists or arrays") from None
+        finally:
+            if self.status[FAULT]:
+                raise self._overrun(values) from None
+            if site := self.status[STOPPED_AT]:
+                stopped = TooManySteps(
+                    f"{self.name} was still running after {self.turns:,} turns of its loops. Does every loop end?"
+                )
+                stopped.place = self.sites[site - 1]
+                raise stopped from None
+
+    def count(
+        self, values: Sequence[Any], memories: list[Memory], caches: Sequence[Cache]
+    ) -> tuple[list[Tally], list[LeftOut]]:
+        """Call a watched build, on memories that have room for a header."""
+        (cache,) = caches
+        layout = Layout(cache.line_floats)
+        for owner, memory in enumerate(memories):
+            layout.add(memory)
+            start = memory.values.ctypes.data
+            header = (ctypes.c_int64 * HEADER).from_address(start - 8 * HEADER)
+            header[SHIFT], header[OWNER] = layout.start[memory] * FLOAT_BYTES - start, owner
+        state = lru.new_state(cache, layout.end * FLOAT_BYTES)
+        self.status[MODEL] = state.ctypes.data
+        for word in self.gaps.values():
+            word[0] = 0
+        self(*values)
+        counts = state[lru.MISSES : lru.NEWEST].tolist()
+        misses = Counter({memory.name: count for memory, count in zip(memories, counts, strict=False)})
+        misses.update({name: n for name, n in zip(self.made, counts[len(self.names) :], strict=False) if n})
+        tally = Tally(int(state[lru.ACCESSES]), int(state[lru.EVICTIONS]), dict(misses))
+        return [tally], [gap for gap, word in self.gaps.items() if word[0]]
+
+    def _overrun(self, values: Sequence[Any]) -> BoundsError:
+        header, record = np.split(self.status[FAULT + 1 :], [HEADER])
+        site, is_write, indices, axes, base, data, itemsize, stride, *rest = record.tolist()
+        index, shape = rest[:indices], tuple(rest[indices : indices + axes])
+        strides = tuple(step // itemsize for step in rest[indices + axes : indices + 2 * axes])
+        while stride and axes == 1 and 0 <= index[0] < shape[0]:  # find the first lane that is outside
+            index[0] += stride
+        name, whole, start = "(an array)", shape, data
+        if 0 <= (made := header[OWNER] - len(self.names)) < len(self.made):
+            name, whole, start = (
+                self.made[made],
+                tuple(n for n in header[SHAPE:].view(np.int32).tolist() if n >= 0),
+                base,
+            )
+        for parameter, value in zip(self.names, values, strict=False):
+            if isinstance(value, np.ndarray) and value.ctypes.data == base:
+                name, whole, start = parameter, value.shape, base
+        if base:
+            error = overrun(
+                name, whole, (data - start) // itemsize, shape, strides, tuple(index), bool(is_write)
+            )
+        else:
+            error = out_of_bounds("the vector", tuple(index), shape, False)
+        error.place = self.sites[site]
+        return error

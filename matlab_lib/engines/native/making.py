@@ -1,0 +1,88 @@
+"""The buffers that compiled code makes: simd.scratch, np.zeros and its like, and copies."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
+
+from ...core.limits import MADE_AXES
+from ...core.memory import ALIGNMENT
+from ...simd import MAX_SCRATCH
+from . import lru
+from .buffers import INT, BufferType, Elements, as_modelled, call, header_word, mode_of, start_of, word
+from .build import MODEL, OWNER, SHAPE, SHIFT, TooLarge
+
+_HALF = ir.IntType(32)
+
+
+def allocate(context: Any, builder: Any, kind: Any, shape: list) -> Any:
+    """A buffer with a header, and with nothing in its elements yet."""
+    itemsize = kind.dtype.bitwidth // 8
+    size, strides = INT(1), list[Any]()
+    for length in reversed(shape):
+        strides.insert(0, builder.mul(size, INT(itemsize)))
+        size = builder.mul(size, length)
+    with builder.if_then(builder.icmp_unsigned(">", size, INT(MAX_SCRATCH)), likely=False):
+        context.call_conv.return_user_exc(builder, TooLarge, ())
+    size_bytes = builder.add(builder.mul(size, INT(itemsize)), INT(ALIGNMENT))
+    meminfo = context.nrt.meminfo_alloc_aligned(builder, size_bytes, ALIGNMENT)
+    start = builder.add(builder.load(start_of(builder, meminfo)), INT(ALIGNMENT))
+    builder.store(start, start_of(builder, meminfo))
+    if mode_of(builder) != "fast":
+        builder.store(INT(builder.build.owner(builder.site)), header_word(builder, start, OWNER))
+        halves = builder.bitcast(header_word(builder, start, SHAPE), _HALF.as_pointer())
+        for axis, length in enumerate([*shape, *[INT(-1)] * MADE_AXES][:MADE_AXES]):
+            builder.store(builder.trunc(length, _HALF), builder.gep(halves, [INT(axis)]))
+    if mode_of(builder) == "watched":
+        model = builder.load(word(builder, builder.build.status, MODEL))
+        address = call(context, builder, lru.place, [model, builder.mul(size, INT(4))], types.int64)
+        builder.store(
+            builder.sub(address, as_modelled(builder, start, itemsize)), header_word(builder, start, SHIFT)
+        )
+    array = context.make_array(kind)(context, builder)
+    populate_array(array, builder.inttoptr(start, array.data.type), shape, strides, INT(itemsize), meminfo)
+    return array
+
+
+def copy(source: Elements, kind: BufferType, *, is_counted: bool = True, is_blank: bool = False) -> Any:
+    """A new buffer with the elements of `source`."""
+    context, builder = source.context, source.builder
+    value = allocate(context, builder, kind, source.shape)._getvalue()
+    target = Elements(context, builder, kind, value)
+    with cgutils.loop_nest(builder, source.shape, INT) as index:
+        for elements in (source, target) if is_counted else ():
+            elements.count(list(index))
+        element = context.cast(
+            builder, builder.load(source.pointer(list(index))), source.kind.dtype, kind.dtype
+        )
+        builder.store(element.type(float("nan")) if is_blank else element, target.pointer(list(index)))
+    return value
+
+
+def _adopt(typing: Any, array: Any, is_narrowed: Any, is_blank: Any) -> Any:
+    """Turns what np.zeros or its like has just made into a buffer, if it holds floats."""
+    if not (isinstance(is_narrowed, types.BooleanLiteral) and isinstance(is_blank, types.BooleanLiteral)):
+        return None
+    kind = array
+    if isinstance(array, types.Array) and array.dtype in types.real_domain and 0 < array.ndim <= MADE_AXES:
+        kind = BufferType(array.ndim, "C", types.float32 if is_narrowed.literal_value else array.dtype)
+
+    def emit(context: Any, builder: Any, sig: Any, args: list) -> Any:
+        is_ready = mode_of(builder) == "fast" and (array.dtype, array.layout) == (kind.dtype, kind.layout)
+        if is_ready or not isinstance(kind, BufferType):
+            context.nrt.incref(builder, kind, args[0])
+            return args[0]
+        return copy(
+            Elements(context, builder, array, args[0]),
+            kind,
+            is_counted=False,
+            is_blank=is_blank.literal_value,
+        )
+
+    return kind(array, is_narrowed, is_blank), emit
+
+
+adopt: Any = intrinsic(prefer_literal=True)(_adopt)

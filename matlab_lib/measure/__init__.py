@@ -1,1 +1,0 @@
-"""Is a kernel right, and how fast is it?"""

@@ -1,0 +1,214 @@
+"""Is a kernel right? If it is not: where does it first go wrong, and why? No other verb decides that."""
+
+import io
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .. import engines
+from ..core import limits, source
+from ..core.memory import Memory
+from ..engines.probe import LeftOut, in_brief
+from ..engines.standins import PRINTED_LINES
+from ..errors import BoundsError, KernelError, OutOfTime
+from ..kernels.naming import Kernel
+from ..probes.writers import Witness
+from . import count, tasks
+from .diagnosis import ROUNDING, UNWRITTEN, likely_cause
+from .tasks import Budget, Sizes, Task
+from .trials import FRACTIONS, Exam, Trial, case_of, is_small
+
+
+@dataclass(frozen=True)
+class Count:
+    """What a kernel spent of one budget."""
+
+    what: str  # one of the keywords of `Task.within`
+    sizes: Sizes
+    count: int | None  # None if it could not be counted
+    most: int
+    left_out: tuple[LeftOut, ...] = ()
+
+    @property
+    def is_over(self) -> bool:
+        return self.count is not None and self.count > self.most
+
+    @property
+    def is_met(self) -> bool:
+        return self.count is not None and not self.is_over and not self.left_out
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """True only if the kernel is right, and within any budget."""
+
+    passed: bool
+    text: str
+    sizes: Sizes | None = None  # the smallest shape that failed
+    cause: str = ""
+    shapes: int = 0  # how many it was right on
+    counts: tuple[Count, ...] = ()  # one for each budget, if it is right
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def check(kernel: Kernel, *, task: Task | None = None) -> Report:
+    """Try `kernel` on many shapes, smallest first. The task is the plain product unless another is given."""
+    return judge(kernel, task)[0]
+
+
+@np.errstate(all="ignore")
+def judge(kernel: Kernel, task: Task | None) -> tuple[Report, Exam | None]:
+    is_assumed, task = task is None, tasks.product if task is None else task
+    if not isinstance(task, Task):
+        raise TypeError(f"task must be one of ml.tasks or an ml.Task, not a {type(task).__name__}")
+    try:
+        exam = _exam(kernel, task)
+    except (TypeError, ValueError) as error:
+        lines = [f"The kernel must take ({', '.join(task.parameters)}): {error}."]
+        if is_assumed and callable(kernel) and "call it first" not in lines[0]:
+            lines += _other_task(kernel) or [
+                "If it is not a product, say what it is with task=, from ml.tasks or ml.Task."
+            ]
+        return Report(False, "\n".join(lines)), None
+    if trial := exam.first_failure():
+        report = _failure(exam, trial)
+        return replace(
+            report, text="\n".join([report.text, *(_other_task(kernel) if is_assumed else ())])
+        ), exam
+    return _success(exam), exam
+
+
+def _exam(kernel: Kernel, task: Task) -> Exam:
+    sizes = next((sizes for sizes in task.shapes if 1 not in sizes), task.shapes[0])
+    return Exam(engines.admit(kernel, [*map(np.ones, task.buffer_shapes(sizes)), *sizes]), task)
+
+
+def _other_task(kernel: Kernel) -> list[str]:
+    """A sentence, if the kernel is right on the small shapes of some other task."""
+    for name, task in vars(tasks).items():
+        if isinstance(task, Task) and task is not tasks.product:
+            with suppress(TypeError, ValueError):
+                small = replace(task, shapes=[sizes for sizes in task.shapes if is_small(task, sizes)])
+                if not _exam(kernel, small).first_failure():
+                    return [f"It does fit another task. If that is its job, write task=ml.tasks.{name}."]
+    return []
+
+
+def _at(task: Task, sizes: Sizes) -> str:
+    return ", ".join(f"{name} = {size}" for name, size in task.named(sizes).items())
+
+
+def _success(exam: Exam) -> Report:
+    spending = [_spending(exam, budget) for budget in exam.task.budgets]
+    counts, tried, total = tuple(spent for spent, _ in spending), len(exam.passed), len(exam.task.shapes)
+    shapes = (
+        f"{tried} of {total} shapes"
+        if tried < total
+        else f"all {total} shapes"
+        if total > 1
+        else "the one shape"
+    )
+    if any(spent.is_over for spent in counts):
+        ending = ", but over budget."
+    elif not all(spent.is_met for spent in counts):
+        ending = ", but its count is incomplete, so the budget is not met."
+    else:
+        ending = ", and within budget." if counts else "."
+    lines = [f"{exam.program.name} is right on {shapes}{ending}", *(line for _, line in spending)]
+    lines += in_brief([gap for spent in counts for gap in spent.left_out])
+    if exam.uncompiled:
+        rest = (
+            f", where a fixed budget of lines did not reach the other {total - tried}"
+            if tried < total
+            else ""
+        )
+        lines += [f"It ran as Python{rest}:", f"  {exam.uncompiled}"]
+    return Report(all(spent.is_met for spent in counts), "\n".join(lines), shapes=tried, counts=counts)
+
+
+def _failure(exam: Exam, trial: Trial) -> Report:
+    name, sizes = exam.program.name, trial.case.sizes
+    at, error = _at(exam.task, sizes), trial.error
+    if isinstance(error, OutOfTime):
+        return Report(
+            False, f"There is no verdict on {name}. At {at}, {error}", sizes, shapes=len(exam.passed)
+        )
+    if not trial.witness and not error and exam.can_explain(sizes):
+        again = exam.in_python(trial.case, Witness())
+        trial = again if again.failed else trial
+    cause = likely_cause(exam, trial)
+    if cause == UNWRITTEN or isinstance(error, NotImplementedError):
+        does = "returns nothing" if exam.returns else f"writes nothing to {trial.buffers[-1].name}"
+        return Report(False, f"{name} {does} yet. Fill it in and run it again.", sizes)
+    verdict = "rounds more than check allows" if cause == ROUNDING else "is wrong"
+    lines = [f"{name} {verdict}. The smallest shape that fails is {at}."]
+    if isinstance(error, BoundsError):
+        lines.append(f"Out of bounds: {error}")
+    elif isinstance(error, KernelError):
+        lines.append(str(error))
+    elif error is not None:
+        lines.append(f"It raises {type(error).__name__}: {error}")
+        if not hasattr(error, "place") and (place := source.failing_place(error)):
+            lines.append(f"  {place}")
+    else:
+        lines += _wrong_values(trial)
+    if printed := trial.printed.splitlines():
+        lines += ["It printed:", *(f"  {line[:200]}" for line in printed[:PRINTED_LINES])]
+        lines += ["  ..."] * (len(printed) > PRINTED_LINES)
+    if cause:
+        # A notebook would wrap a longer line in the middle of a word.
+        lines.append("Likely cause: " + (cause if len(cause) <= 82 else cause.replace(". ", ".\n  ")))
+    return Report(False, "\n".join(lines), sizes, cause, len(exam.passed))
+
+
+def _element(memory: Memory, offset: int) -> str:
+    return f"{memory.name}{[int(at) for at in np.unravel_index(offset, memory.view.shape)]}"
+
+
+def _wrong_values(trial: Trial) -> list[str]:
+    from ..display.report import comparison
+
+    case, witness = trial.case, trial.witness
+    if trial.changed:
+        memory, offset = trial.changed
+        lines = [f"It changes {_element(memory, offset)}, and {memory.name} is an input."]
+    else:
+        memory, offset = trial.buffers[-1], int(trial.wrong.argmax())
+        actual, expected, allowed = (x.flat[offset] for x in (trial.actual, case.expected, case.allowed))
+        inputs = {buffer.name: x for buffer, x in zip(trial.buffers, case.inputs, strict=False)}
+        fact = f"{_element(memory, offset)} should be {expected:.8g} but is {actual:.8g}."
+        if allowed and abs(actual - expected) < 0.01 * abs(expected):
+            fact += f" Rounding explains a difference of {allowed:.1e} at most."
+        lines = ["", *comparison(inputs, memory.name, case.expected, trial.actual, trial.wrong), "", fact]
+    if witness and witness.has_followed(memory):
+        writer = witness.writer(memory, offset)
+        lines.append(f"  last written by {writer}" if writer else "  no line writes to it")
+    return lines
+
+
+def _spending(exam: Exam, budget: Budget) -> tuple[Count, str]:
+    arguments = exam.arguments(case_of(exam.task, budget.sizes, FRACTIONS))
+    label = f"{budget.what.replace('_', ' ').capitalize()} at {_at(exam.task, budget.sizes)}"
+    in_python, detail = replace(count.IN_PYTHON, output=io.StringIO()), ""
+    try:
+        if budget.cache and budget.what == "misses":
+            result = count.simulated(
+                exam.program, arguments, [budget.cache], replace(in_python, lines=limits.SIMULATED_LINES)
+            )
+            spent, left_out = result.misses, result.left_out
+            detail = f" ({', '.join(f'{name} {n:,}' for name, n in result.misses_by_buffer.items())})"
+        else:
+            run = count.traced(exam.program, arguments, in_python)
+            spent, left_out = getattr(run, budget.what), run.left_out
+            if budget.what == "loads" and (lanes := run.elements["gather"]):
+                spent, detail = spent + lanes, f" ({lanes:,} in gathers, which load each lane apart)"
+    except Exception as error:
+        return Count(budget.what, budget.sizes, None, budget.most), f"{label} could not be counted: {error}"
+    line = f"{label}: {'at least ' * bool(left_out)}{spent:,}{detail}. The budget is {budget.most:,}."
+    return Count(budget.what, budget.sizes, spent, budget.most, left_out), line

@@ -1,0 +1,87 @@
+"""Runs a kernel and counts: every operation with `trace`, and cache misses with `simulate`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import permutations
+from numbers import Real
+
+import numpy as np
+
+from .. import engines
+from ..core import limits
+from ..core.arguments import Arguments, arrange, elements, first_rounded, fit
+from ..core.program import Program
+from ..errors import as_float32, require_within, whole_number
+from ..kernels.naming import Kernel
+from ..machine import Cache, this_machine
+from ..probes.cache import Model, Simulation, checked_cache
+from ..probes.trace import ADVICE, Recorder, Trace, require_traceable
+
+IN_PYTHON = engines.Budget(limits.TRACE_SECONDS, limits.TRACED_LINES, turns=0)
+
+
+def trace(kernel: Kernel, *args: object) -> Trace:
+    """Run `kernel` on copies of `args` and record each access and each operation on data."""
+    require_traceable(elements(args))
+    program = engines.admit(kernel, args)
+    form, given, terms = fit(program, args)
+    require_within(terms, limits.TRACED_TERMS, "trace takes M * N * K", ADVICE)
+    result = traced(program, arrange(form, given, terms), IN_PYTHON)
+    named = {
+        name: given[at]
+        for name, at in zip(form.names, form.order, strict=True)
+        if not isinstance(given[at], Real)
+    }
+    return replace(result, notes=tuple(_notes(result, named)))
+
+
+def traced(program: Program, arguments: Arguments, budget: engines.Budget) -> Trace:
+    outcome = engines.run(program, arguments, recorder := Recorder(), budget)
+    result = replace(recorder.trace(program.name), result_memory=outcome.returned_memory)
+    if isinstance(outcome.returned, list | np.ndarray | Real):
+        with suppress(TypeError, ValueError):
+            return replace(result, result=as_float32(outcome.returned, "the result"))
+    return result
+
+
+def _notes(result: Trace, arrays: dict[str, object]) -> Iterator[str]:
+    for (name, array), (other_name, other) in permutations(arrays.items(), 2):
+        are_arrays = isinstance(array, np.ndarray) and isinstance(other, np.ndarray)
+        is_shared = array is other or (are_arrays and np.shares_memory(array, other))
+        if is_shared and any(access.is_write and access.buffer == name for access in result.accesses):
+            yield f"Note: {name} and {other_name} share memory, but each was copied, so {other_name} never saw the writes to {name}."
+    for name, array in arrays.items():
+        if (number := first_rounded(array)) is not None:
+            yield f"Note: {name} holds {number:,}, which float32 rounds to {int(np.float32(number)):,}."
+
+
+def simulate(
+    kernel: Kernel, *args: object, cache: Cache | None = None, time_limit: int | None = None
+) -> Simulation:
+    """Count hits and misses as `kernel` runs on copies of `args`, by default in this machine's L1."""
+    cache = checked_cache(this_machine().caches[0] if cache is None else cache)
+    program = engines.admit(kernel, args)
+    form, given, terms = fit(program, args)
+    require_within(terms, limits.SIMULATED_TERMS, "simulate takes M * N * K", "That is 2048 cubed.")
+    arguments = arrange(form, given, terms)
+    return simulated(program, arguments, [cache], counting_budget(arguments, time_limit))
+
+
+def counting_budget(arguments: Arguments, time_limit: int | None) -> engines.Budget:
+    work = arguments.terms or arguments.elements**1.5
+    seconds = None if time_limit is None else whole_number(time_limit, "time_limit")
+    return engines.Budget(
+        seconds or 10 + 2e-7 * work,
+        limits.SIMULATED_LINES,
+        quick_lines=limits.QUICK_LINES,
+        python_terms=limits.SIMULATED_TERMS_IN_PYTHON,
+        python_seconds=seconds or 10 + 1e-4 * min(work, limits.SIMULATED_TERMS_IN_PYTHON),
+    )
+
+
+def simulated(
+    program: Program, arguments: Arguments, caches: Sequence[Cache], budget: engines.Budget
+) -> Simulation:
+    engines.run(program, arguments, model := Model(*caches), budget)
+    return model.result(arguments.memories)

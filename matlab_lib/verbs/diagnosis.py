@@ -1,0 +1,213 @@
+"""Names the likely cause of a failure.
+
+Each common mistake predicts a result. One is named only if it predicts the kernel's result on the case that
+failed and on every other small case that fails, on random fractions, where a match is no accident.
+"""
+
+import ast
+import copy
+from contextlib import suppress
+from dataclasses import replace
+from itertools import permutations
+
+import numpy as np
+
+from ..core import source
+from ..errors import BoundsError, KernelError
+from ..probes.writers import Witness
+from .clues import MISSED, clues, written
+from .trials import FRACTIONS, HUGE, SPREAD, WHOLE, Exam, Trial, case_of, is_small
+
+UNWRITTEN = "unwritten"
+ROUNDING = (
+    "Only rounding. It is exact on small whole numbers, and its errors are tiny beside the largest input. "
+    "But check holds each entry to its own terms, which methods such as Strassen's do not meet."
+)
+
+
+def likely_cause(exam: Exam, failure: Trial) -> str:
+    """A sentence, UNWRITTEN for a starter yet to be filled in, or "" if the evidence fits nothing."""
+    for finder in _parameters, _repeated_rows, _blank_memory, _by_results, _mixed_indices:
+        with suppress(Exception):  # a reader's own task may have no answer for what is tried here
+            if cause := finder(exam, failure):
+                return cause
+    return ""
+
+
+def _small_shapes(exam: Exam) -> list[tuple[int, ...]]:
+    return [sizes for sizes in exam.task.shapes if is_small(exam.task, sizes) and 1 not in sizes]
+
+
+def _fails(exam: Exam, sizes: tuple[int, ...], numbers: int = FRACTIONS) -> bool:
+    return exam.in_python(case_of(exam.task, sizes, numbers)).failed
+
+
+def _parameters(exam: Exam, failure: Trial) -> str:
+    """Would it be right if it were given the same things in another order?"""
+    names, order = exam.form.names, exam.form.order
+    wanted = [exam.task.parameters[at] for at in order]
+    if names != wanted and sorted(names) == sorted(wanted):
+        return f"Its parameters are ({', '.join(names)}), but the order is ({', '.join(wanted)})."
+    sizes = [at for at in order if at >= len(exam.task.buffers)]
+    for other in list(permutations(sizes))[1:] if len(sizes) <= 3 and _small_shapes(exam) else ():
+        swapped, moved = copy.copy(exam), dict(zip(sizes, other, strict=True))
+        swapped.form = replace(exam.form, order=tuple(moved.get(at, at) for at in order))
+        if not any(_fails(swapped, shape) for shape in [*_small_shapes(exam), failure.case.sizes]):
+            expects, gets = (", ".join(exam.task.parameters[at] for at in each) for each in (other, sizes))
+            return f"It takes its sizes as ({expects}), but the order is ({gets})."
+    return ""
+
+
+def _repeated_rows(exam: Exam, failure: Trial) -> str:
+    rows = failure.returned if isinstance(failure.returned, list) else []
+    is_one_list = len(rows) > 1 and isinstance(rows[0], list) and rows[0] is rows[1]
+    are_alike = (
+        len(failure.actual) > 1 and failure.actual.any() and (failure.actual == failure.actual[0]).all()
+    )
+    if is_one_list or (are_alike and exam.program.uses.repeated_row):
+        return "Every row is the same list. `[[0] * n] * m` repeats one row, and `[[0] * n for _ in range(m)]` makes m."
+    return ""
+
+
+def _blank_memory(exam: Exam, failure: Trial) -> str:
+    if (
+        failure.error
+        or not failure.witness
+        or not failure.witness.blank_read
+        or not np.isnan(failure.actual).any()
+    ):
+        return ""
+    name, place = failure.witness.blank_read
+    return f"{name} comes from np.empty, and line {place.line} reads it before it is written. Use np.zeros for a sum."
+
+
+def _mixed_indices(exam: Exam, failure: Trial) -> str:
+    flat, shaped = exam.program.uses.flat_index, exam.program.uses.shaped_by
+    place = getattr(failure.error, "place", None) or (failure.error and source.failing_place(failure.error))
+    if not (exam.form.is_shaped and flat and place and place.line in (flat.line, shaped and shaped.line)):
+        return ""
+    why = f"Line {shaped.line} of {shaped.function} needs matrices" if shaped else "It takes no sizes"
+    return f"{why}, so no array comes flat. On line {flat.line}, one index picks a whole row. Write two."
+
+
+def _by_results(exam: Exam, failure: Trial) -> str:
+    task, sizes = exam.task, failure.case.sizes
+    if exam.returns and failure.returned is None and isinstance(failure.error, KernelError):
+        return UNWRITTEN if _has_gap(exam) else ""
+    if failure.changed or not isinstance(failure.error, BoundsError | None):
+        return ""
+    trials = {each: exam.in_python(case_of(task, each, FRACTIONS), Witness()) for each in _small_shapes(exam)}
+    if failure.case.numbers == FRACTIONS and (failure.witness or not exam.can_explain(sizes)):
+        trials[sizes] = failure
+    elif exam.can_explain(sizes):
+        trials[sizes] = exam.in_python(case_of(task, sizes, FRACTIONS), Witness())
+    watched = [trials[each] for each in sorted(trials, key=lambda each: each[::-1])]  # the longest sum last
+    if not all(isinstance(trial.error, BoundsError | None) for trial in watched):
+        return ""
+    failed = [trial for trial in watched if trial.failed]
+    if failed and all(map(_is_untouched, watched)):
+        return _nothing_stored(exam, failed[-1]) or _common_clue(exam, failed)
+    if not failure.error and (cause := _precision(exam, failure, failed)):
+        return cause
+    if cause := _common_clue(exam, failed):
+        return cause
+    return _overrun_at_an_edge(exam) if failure.error else _ceiling(failure)
+
+
+def _is_untouched(trial: Trial) -> bool:
+    known = written(trial)
+    return not trial.error and known is not None and not known.any()
+
+
+def _common_clue(exam: Exam, failed: list[Trial]) -> str:
+    found = [dict(clues(trial)) for trial in failed]
+    for mistake in found[-1] if found else ():
+        sentence = next((each[mistake] for each in reversed(found) if each.get(mistake)), "")
+        if sentence and all(mistake in each for each in found):
+            is_ragged = mistake == MISSED and _edge(exam, (16, 12, 10, 32, 64), 2)
+            return sentence + " Is a remainder or a ragged last tile skipped?" * bool(is_ragged)
+    return ""
+
+
+def _precision(exam: Exam, failure: Trial, failed: list[Trial]) -> str:
+    shapes = {*_small_shapes(exam), failure.case.sizes}
+    if not exam.can_explain(failure.case.sizes) or any(_fails(exam, sizes, WHOLE) for sizes in shapes):
+        return ""
+    spread = [exam.in_python(case_of(exam.task, sizes, SPREAD)) for sizes in _small_shapes(exam)]
+    if all(_is_rounding(exam, trial) for trial in [failure, *failed, *spread] if trial.failed):
+        return ROUNDING
+    if len(failed) > 2:
+        return "It is right on small whole numbers only. Is something rounded, or kept in less than float32?"
+    return ""
+
+
+def _is_rounding(exam: Exam, trial: Trial) -> bool:
+    """Its errors are those of rounding on inputs all as large as the largest, and do not depend on the scale."""
+    case = trial.case
+    largest = max(abs(x).max() for x in case.inputs)
+    at_most = 16 * replace(case, inputs=[np.full_like(x, largest) for x in case.inputs]).allowed.max()
+    if trial.error or trial.changed or not (abs(trial.actual - case.expected) <= at_most).all():
+        return False
+    scaled = exam.in_python(replace(case, inputs=[x * 2.0**20 for x in case.inputs]))
+    return not scaled.error and np.array_equal(scaled.wrong, trial.wrong)
+
+
+def _ceiling(failure: Trial) -> str:
+    top = failure.actual.max()
+    if (
+        failure.case.numbers == HUGE
+        and (failure.actual[failure.wrong] == top).all()
+        and (failure.case.expected[failure.wrong] > top).all()
+    ):
+        return f"No entry is ever above {top:g}. Does a minimum start from there, and not from np.inf?"
+    return ""
+
+
+def _edge(exam: Exam, sides: tuple[int, ...], summed: int | None = None) -> tuple[int, Trial] | None:
+    """A size at which all is well, and the trial that fails with one more. The sizes that are not the
+    output's can be held at `summed`."""
+    outer = list(exam.task.buffers.values())[-1].split()
+    for side in sides:
+        even, odd = (
+            tuple(n if name in outer else summed or n for name in exam.task.sizes.split())
+            for n in (side, side + 1)
+        )
+        if not _fails(exam, even) and (trial := exam.in_python(case_of(exam.task, odd, FRACTIONS))).failed:
+            return side, trial
+    return None
+
+
+def _overrun_at_an_edge(exam: Exam) -> str:
+    if (found := _edge(exam, (16, 12, 10, 32))) and isinstance(found[1].error, BoundsError):
+        fact = f"It works when every size is {found[0]}, and overruns again when they are {found[0] + 1}."
+        return f"{fact} Does the last step of a loop reach past the edge?"
+    return ""
+
+
+def _has_gap(exam: Exam) -> bool:
+    """Whether it has a `pass` or a `...`, or names nothing at all, not even `range`."""
+    if (code := getattr(exam.program.function, "__code__", None)) is None:
+        return False
+    tree = source.definition(code)
+    statements = [
+        ast.unparse(node)
+        for node in (ast.walk(tree) if tree else ())
+        if isinstance(node, ast.Pass | ast.Expr)
+    ]
+    return bool({"pass", "..."} & set(statements)) or not code.co_names
+
+
+def _nothing_stored(exam: Exam, trial: Trial) -> str:
+    out, has_read = trial.buffers[-1].name, bool(trial.witness and trial.witness.has_read)
+    if (
+        not exam.returns
+        and trial.returned is not None
+        and trial.returned is not ...
+        and np.any(trial.returned)
+    ):
+        return f"It returns a result but stores nothing. A kernel that is given {out} answers by writing into it."
+    if _has_gap(exam):
+        return UNWRITTEN
+    if has_read:
+        return f"It never writes into {out}. `{out}[index] = ...` stores a value; `{out} = ...` does not."
+    return ""

@@ -1,0 +1,139 @@
+"""Times compiled kernels in turn, in the worker, after a bounds-checked run on the very same arguments."""
+
+import statistics
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .. import engines, interrupts
+from ..core.arguments import arrange, converted, fit
+from ..core.program import understand
+from ..engines.native import worker
+from ..engines.native.laps import ROUNDS, Runner, run_laps
+from ..engines.native.snapshot import snapshot
+from ..errors import CompileError, whole_number
+from ..kernels.naming import Kernel, name_of
+from ..machine import measured
+
+TIME_LIMIT = 30
+
+
+@dataclass(frozen=True, repr=False)
+class Times:
+    laps: dict[str, list[float]]  # seconds for one call, in each round
+    notes: tuple[str, ...] = ()
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        return {label: statistics.median(laps) for label, laps in self.laps.items()}
+
+    @property
+    def best(self) -> dict[str, float]:
+        """The fastest lap: the one to use for a limit of the hardware, since other programs only add time."""
+        return {label: min(laps) for label, laps in self.laps.items()}
+
+    def __repr__(self) -> str:
+        from ..display.plots import table
+
+        rows = [
+            (label, measured(seconds * 1e3, ".3g" if seconds < 0.1 else ".0f"), measured(spread(laps), ".0%"))
+            for (label, seconds), laps in zip(self.seconds.items(), self.laps.values(), strict=True)
+        ]
+        return "\n".join([repr(table(rows, ["", "ms", "spread"])), *self.notes])
+
+
+def spread(laps: Sequence[float]) -> float:
+    """From the fastest lap to the slowest, as a share of the median."""
+    return (max(laps) - min(laps)) / statistics.median(laps)
+
+
+def labelled(kernels: Any, taken: Sequence[str] = ()) -> dict[str, Kernel]:
+    """A dict of kernels from a dict, a list or a single one. Repeated names are numbered."""
+    if isinstance(kernels, Mapping):
+        pairs = list(kernels.items())
+    else:
+        pairs = [(name_of(k), k) for k in ([kernels] if callable(kernels) else kernels)]
+    result: dict[str, Kernel] = {}
+    for name, kernel in pairs:
+        if not callable(kernel):
+            raise TypeError(f"a kernel is a function, but {name!r} is a {type(kernel).__name__}")
+        label, copies = str(name), 1
+        while label in result or label in taken:
+            copies += 1
+            label = f"{name} #{copies}"
+        result[label] = kernel
+    return result
+
+
+def stopwatch(
+    kernels: Any, *args: Any, python: Mapping[str, Callable] | None = None, time_limit: int = TIME_LIMIT
+) -> Times:
+    """Time kernels of any signature on one thread. Unlike `race`, it does not know the right answer.
+
+    `python` holds rivals that are called as they are, with the arrays in their own shapes.
+    """
+    entrants = labelled(kernels, list(python or ()))
+    if not entrants and not python:
+        raise ValueError("stopwatch needs at least one kernel")
+    budget, runners, notes = engines.Budget(whole_number(time_limit, "time_limit")), {}, []
+    shared = [
+        converted(f"argument {n}", arg) for n, arg in enumerate(args, 1)
+    ]  # so that all are timed on the very same memory
+    for label, kernel in entrants.items():
+        program = engines.admit(kernel, args)
+        arguments = arrange(*fit(program, shared))
+        try:
+            engines.run(program, arguments, None, budget)
+        except CompileError:
+            engines.explain(program, arguments)
+            raise
+        runners[label] = Runner(snapshot(program), arguments)
+        notes += program.notes
+    for label, function in (python or {}).items():
+        worker.forget_reloaded()
+        form, given, _ = fit(understand(function), shared)
+        runners[label] = Runner(function, arrange(replace(form, is_shaped=True), given))
+    return Times(take_laps(runners, budget.seconds), tuple(notes))
+
+
+def take_laps(
+    runners: dict[str, Runner], seconds: float, problems: dict[str, Exception] | None = None
+) -> dict[str, list[float]]:
+    """Time kernels that have already stayed in bounds on their arguments.
+
+    Given `problems`, one that fails even so is noted there, and the others start again without it.
+    """
+    laps: dict[str, list[float]] = {label: [] for label in runners}
+    running = ""
+
+    def note(news: str | float) -> None:
+        nonlocal running
+        if isinstance(news, str):
+            running = news
+            bar.update()
+        else:
+            laps[running].append(news)
+
+    try:
+        with progress(len(runners) * (ROUNDS + 2), "timing") as bar:
+            worker.call(run_laps, runners, seconds, on_told=note)
+    except Exception as error:
+        if problems is None or not running or len(runners) == 1:
+            raise
+        problems[running] = error
+        return take_laps({label: runners[label] for label in runners if label != running}, seconds, problems)
+    return laps
+
+
+@interrupts.held()  # it imports
+def progress(total: int, what: str) -> Any:
+    """A bar that appears only on a long run, and leaves nothing in the notebook."""
+    from tqdm import tqdm
+
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    if not hasattr(shell, "kernel"):
+        return tqdm(total=total, desc=what, delay=2, leave=False, disable=None)
+    from ..display.progress import NotebookBar
+
+    return NotebookBar(total, what)

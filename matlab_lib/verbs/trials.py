@@ -1,0 +1,231 @@
+"""Seeded cases, one run of a kernel on one of them, and the search for the first that fails."""
+
+import io
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .. import engines
+from ..core import limits
+from ..core.arguments import Argument, Arguments, arrange, converted, form_of
+from ..core.memory import Memory
+from ..core.program import Program
+from ..errors import CompileError, KernelError, OutOfTime, ShapeError, TooManySteps
+from ..probes.writers import Witness
+from .reference import UNIT_ROUNDOFF
+from .tasks import Sizes, Task
+
+WHOLE, FRACTIONS, SPREAD, HUGE = range(4)
+_SMALL = 400  # a shape with no more work than this is cheap enough to run many times
+_WORTH_COMPILING = 20_000  # for all the other shapes together
+_SHRUNK = sorted({1, 2, 3, 6, 7, *(2**n + more for n in range(2, 10) for more in (0, 1))})
+
+
+def is_small(task: Task, sizes: Sizes) -> bool:
+    return task.work(sizes) <= _SMALL
+
+
+def _random(rng: np.random.Generator, numbers: int, shape: Sizes) -> np.ndarray:
+    if numbers == WHOLE:  # for a report that can be followed by eye
+        pool = [*range(-9, -1), *range(2, 10)]
+        return rng.choice(pool, shape, replace=math.prod(shape) > len(pool)).astype(float)
+    # No product of these is small, so even one term lost among 2,000 is more than rounding could explain.
+    values = rng.choice([-1, 1], shape) * rng.uniform(1, 2, shape)
+    if numbers == HUGE:
+        return abs(values) * 1e30
+    return values * rng.choice([0, 1e-7, 1e-3, 0.1, 1, 30], shape) if numbers == SPREAD else values
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    task: Task
+    sizes: Sizes
+    numbers: int
+    inputs: list[np.ndarray]  # float32 values, held in float64
+
+    @cached_property
+    def args(self) -> list[Argument]:
+        shapes = self.task.buffer_shapes(self.sizes)
+        buffers = [*self.inputs, np.zeros(shapes[-1], np.float32)][: len(shapes)]
+        return [converted(*pair) for pair in zip(self.task.parameters, [*buffers, *self.sizes], strict=True)]
+
+    @cached_property
+    def expected(self) -> np.ndarray:
+        shape = self.task.buffer_shapes(self.sizes)[-1]
+        expected = np.asarray(self.task.answer(*(x.copy() for x in self.inputs)), float)
+        if expected.squeeze().shape != tuple(size for size in shape if size != 1):
+            raise ShapeError(
+                f"the task's answer has shape {expected.shape}, but its output {shape}",
+                shapes=(expected.shape, shape),
+            )
+        return expected.reshape(shape)
+
+    @cached_property
+    def allowed(self) -> np.ndarray:
+        if self.task.tolerance:
+            return np.broadcast_to(self.task.tolerance(*self.inputs), self.expected.shape)
+        seen = [self.expected, self.task.answer(*map(abs, self.inputs)), *self.inputs]
+        largest = max(np.max(abs(x), where=np.isfinite(x), initial=0) for x in map(np.asarray, seen))
+        return np.broadcast_to((sum(self.sizes) + 8) * UNIT_ROUNDOFF * largest, self.expected.shape)
+
+
+def case_of(task: Task, sizes: Sizes, numbers: int) -> Case:
+    rng, shapes = np.random.default_rng([numbers, *sizes]), task.buffer_shapes(sizes)
+    inputs = [_random(rng, numbers, shape) for shape in shapes[:-1] or shapes]
+    prepared = task.prepare(*inputs) if task.prepare else inputs
+    return Case(task, sizes, numbers, [np.asarray(x, np.float32).astype(float) for x in prepared])
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    case: Case
+    buffers: list[Memory]  # as the kernel left them, the last being its answer
+    returned: Any = None
+    error: Exception | None = None
+    printed: str = ""
+    witness: Witness | None = None
+
+    @property
+    def actual(self) -> np.ndarray:
+        return self.buffers[-1].array
+
+    @cached_property
+    def wrong(self) -> np.ndarray:
+        actual, expected = self.actual, self.case.expected
+        is_close = abs(actual - expected) <= self.case.allowed  # which a NaN is not
+        return ~(is_close | (actual == expected) | (np.isnan(actual) & np.isnan(expected)))
+
+    @cached_property
+    def changed(self) -> tuple[Memory, int] | None:
+        """The first element of an input that is not as it was."""
+        for memory, before in zip(self.buffers[:-1], self.case.inputs, strict=False):
+            if len(offsets := np.flatnonzero((memory.array != before) & ~np.isnan(before))):
+                return memory, int(offsets[0])
+        return None
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.wrong.any() or self.error or self.changed)
+
+
+class Exam:
+    """One kernel, set one task. Making it raises TypeError if the kernel's parameters do not fit."""
+
+    def __init__(self, program: Program, task: Task) -> None:
+        self.program, self.task = program, task
+        self.form = form_of(
+            program, len(task.buffers), task.sizes.split(), is_in_place=len(task.buffers) == 1
+        )
+        self.uncompiled: KernelError | None = None  # why its machine code is of no use
+        self.passed: list[Sizes] = []
+        self._lines = self._work = 0  # of the large shapes that ran in Python
+
+    @property
+    def returns(self) -> bool:
+        """Whether the kernel gives its answer back, and is given no output to store it in."""
+        return len(self.task.buffers) - 1 not in self.form.order
+
+    def can_explain(self, sizes: Sizes) -> bool:
+        return self.task.work(sizes) <= limits.EXPLAINED_TERMS
+
+    def arguments(self, case: Case) -> Arguments:
+        return arrange(self.form, case.args, output=len(self.task.buffers) - 1)
+
+    def trial(self, case: Case, budget: engines.Budget, witness: Witness | None = None) -> Trial:
+        arguments, output = self.arguments(case), io.StringIO()
+        shape = case.expected.shape
+        buffers, returned, error = arguments.memories, None, None
+        answer = Memory("result", np.zeros(math.prod(shape), np.float32), shape, is_shaped=True)
+        try:
+            outcome = engines.run(self.program, arguments, witness, replace(budget, output=output))
+            buffers, returned = outcome.memories, outcome.returned
+            values = outcome.answer(arguments, shape).ravel()
+            made = outcome.returned_memory
+            is_whole = (
+                made
+                and made.is_scratch
+                and made.shape == shape
+                and np.shape(returned) == shape
+                and np.asarray(returned).flags.c_contiguous
+            )
+            answer = made if made and is_whole else replace(answer, values=values)
+            if outcome.lines and not is_small(self.task, case.sizes):
+                self._lines, self._work = self._lines + outcome.lines, self._work + self.task.work(case.sizes)
+        except Exception as raised:
+            error = raised
+        buffers = [*buffers, answer] if arguments.output is None else buffers
+        return Trial(case, buffers, returned, error, output.getvalue(), witness)
+
+    def in_python(self, case: Case, witness: Witness | None = None) -> Trial:
+        return self.trial(case, engines.Budget(limits.CHECK_SECONDS, _steps(case.sizes), turns=0), witness)
+
+    def in_machine_code(self, case: Case) -> Trial:
+        return self.trial(case, engines.Budget(limits.CHECK_SECONDS, turns=_steps(case.sizes)))
+
+    def first_failure(self) -> Trial | None:
+        task = self.task
+        is_worth_compiling = (
+            sum(task.work(s) for s in task.shapes if not is_small(task, s)) > _WORTH_COMPILING
+        )
+        for sizes in task.shapes:
+            is_compiled = is_worth_compiling and not self.uncompiled and not is_small(task, sizes)
+            if not is_compiled and sizes in task._spare and not self._can_afford(sizes):
+                continue
+            for case in self._cases(sizes, is_compiled):
+                trial = self._confirmed(case) if is_compiled and not self.uncompiled else self.in_python(case)
+                if trial.failed:
+                    return trial
+            self.passed.append(sizes)
+        return None
+
+    def _cases(self, sizes: Sizes, is_compiled: bool) -> Iterator[Case]:
+        kinds = [FRACTIONS]
+        if is_small(self.task, sizes):
+            kinds = [WHOLE, FRACTIONS, SPREAD]
+        elif is_compiled and self.task.work(sizes) < 10**6:
+            kinds = [FRACTIONS, SPREAD]
+        if self.task._has_huge_values and len(kinds) > 1:
+            kinds.append(HUGE)
+        return (case_of(self.task, sizes, numbers) for numbers in kinds)
+
+    def _can_afford(self, sizes: Sizes) -> bool:
+        return self._lines * (1 + self.task.work(sizes) / max(self._work, 1)) <= limits.CHECKED_LINES
+
+    def _confirmed(self, case: Case) -> Trial:
+        """A run in machine code. Python has the last word on a failure, and can say much more about it."""
+        trial = self.in_machine_code(case)
+        if isinstance(trial.error, CompileError):
+            self.uncompiled = trial.error
+            return self.in_python(case)
+        if not trial.failed or isinstance(trial.error, TooManySteps | OutOfTime):
+            return trial
+        if case.sizes in self.task._spare and not isinstance(trial.error, KernelError):
+            trial = self._shrunk(trial)
+        if not self.can_explain(trial.case.sizes):
+            return trial
+        if not (again := self.in_python(trial.case, Witness())).failed:
+            how = (
+                f"raises {type(trial.error).__name__}: {trial.error}" if trial.error else "gives other values"
+            )
+            self.uncompiled = KernelError(
+                f"{self.program.name} is right in Python, but its machine code {how}"
+            )
+        return again
+
+    def _shrunk(self, trial: Trial) -> Trial:
+        """A smaller case that fails too, found by lowering one size after another."""
+        for axis in range(len(trial.case.sizes)):
+            sizes = trial.case.sizes
+            smaller = ((*sizes[:axis], size, *sizes[axis + 1 :]) for size in _SHRUNK if size < sizes[axis])
+            trials = (self.in_machine_code(case_of(self.task, each, trial.case.numbers)) for each in smaller)
+            trial = next((each for each in trials if each.failed), trial)
+        return trial
+
+
+def _steps(sizes: Sizes) -> int:
+    """Room for a kernel that walks the whole of a 64 x 64 x 64 tile however little of it is in the matrix."""
+    return 1_000_000 + 10_000 * (max(sizes, default=1) - 1) + 200 * (math.prod(sizes) - 1)
