@@ -11,16 +11,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import tuned_kernels
 
 import matlab_lib as ml
 from matlab_lib import tasks
 from matlab_lib.core.program import understand
-from matlab_lib.kernels import orders, tiles, transposes, vectors
+from matlab_lib.kernels import orders, registers, tiles, transposes, vectors
 from matlab_lib.verbs.trials import Exam
 
-FAMILIES = ["i j k", "M N K", "i0 j0 k0", "i1 j1 k1", "rows cols depth", "a b", "min max"]
+FAMILIES = ["i j k", "M N K", "i0 j0 k0", "i1 j1 k1", "rows cols depth", "a b", "min max", "s0 s1"]
 OPERATORS = {ast.Add: [ast.Sub, ast.Mult], ast.Mult: [ast.Add], ast.FloorDiv: [ast.Mod]}
 SIZES = [(1, 1, 1), (1, 6, 3), (6, 1, 9), (3, 9, 1), (8, 4, 12), (9, 6, 13), (6, 13, 10), (14, 10, 6)]
+SIZES += [(2, 8, 2), (3, 16, 5), (4, 24, 8), (8, 8, 8), (13, 9, 17), (2, 3, 8)]
 
 
 def first_failure(kernel, task):
@@ -103,6 +105,10 @@ def misbehaves(kernel, task):
         (transposes, "transpose_scatter", "transpose_scatter(4)", tasks.transpose),
         (transposes, "transpose_gather", "transpose_gather(2)", tasks.transpose),
         (transposes, "transpose_blocked", "transpose_blocked(4)", tasks.transpose),
+        (registers, "register_tile", "register_tile(2, tile=4)", tasks.product),
+        (tuned_kernels, "fast_path", "fast_path", tasks.product),
+        (tuned_kernels, "two_rows", "two_rows", tasks.product),
+        (tuned_kernels, "k_blocks", "k_blocks", tasks.product),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -117,6 +123,23 @@ def test_a_mutant_fails_exactly_when_it_misbehaves(module, name, make, task):
         if is_wrong and caught % 10 == 0:  # the diagnosis is the slow part
             assert not ml.check(kernel, task=task), text
     assert caught >= 40
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [("fast_path", {"W": 64}), ("two_rows", {"W": 64, "KC": 512}), ("k_blocks", {"KC": 512})],
+)
+def test_real_widths_and_blocks_hide_no_mutant(name, sizes):
+    """Mutants that misbehave with small knobs, given the knobs that a reader would choose. Each must be
+    compiled, so this takes a spread of them."""
+    wrong = [
+        (text, names)
+        for text, names in mutants(tuned_kernels, name)
+        if misbehaves(names[name], tasks.product)
+    ]
+    for text, names in wrong[:: len(wrong) // 14]:
+        names.update(sizes)
+        assert first_failure(names[name], tasks.product), text
 
 
 def test_a_large_tile_hides_no_mutant():

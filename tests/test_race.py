@@ -68,11 +68,16 @@ def test_a_size_past_the_limit_is_declined():
         ml.race([kernels.ijk], n=100_000)
 
 
-def test_the_stopwatch_checks_bounds_first_and_starts_each_call_afresh():
+def test_the_stopwatch_starts_each_call_afresh():
     def needs_zero(a, out):
-        out[int(out[0]) * 1000] = 1  # leaves the buffer if the last call's result is still there
+        if out[0]:
+            raise ValueError("the last call's result is still there")
+        out[0] = 1
 
-    times = ml.stopwatch([needs_zero], np.ones(3), np.zeros(3), python={"rival": lambda a, out: out.fill(7)})
+    times = ml.stopwatch([needs_zero], np.ones(3), np.zeros(3), python={"rival": needs_zero})
     assert list(times.seconds) == ["needs_zero", "rival"]
+
+
+def test_the_stopwatch_checks_bounds_first():
     with pytest.raises(ml.BoundsError, match="out"):
         ml.stopwatch([kernels.transpose_gather()], whole_numbers(5, 7), np.zeros(34), 5, 7)

@@ -1,17 +1,24 @@
 """Measure the figures in docs/performance.md. Name sections to run only those: `make bench ARGS=matmul`."""
 
+import io
+import os
 import statistics
 import subprocess
 import sys
+import tarfile
+import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
-from matlab_lib.measure.race import blas_name
 from threadpoolctl import threadpool_limits
 
 import matlab_lib as ml
 from matlab_lib import kernels
+from matlab_lib.verbs.race import blas_name
 
+TOOLS = Path(__file__).resolve().parent
+RELEASE = "fcaa000"  # 0.1.0
 SQUARES = [(512,) * 3, (1000,) * 3, (1024,) * 3, (2048,) * 3, (999, 1003, 1001)]
 THIN = [(4096, 64, 4096), (64, 4096, 4096), (4096, 4096, 64)]
 PEAK_MEGABYTES = "int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) / 1024"
@@ -100,31 +107,98 @@ def transposes() -> None:
 
 
 def simulator() -> None:
-    from matlab_lib.engines import worker
+    from matlab_lib.engines.native import worker
 
     for cache in ml.Cache(32768, 64, 8), ml.Cache(32768, 64):
         for n in 128, 512:
             arguments = ml.operands(normal(n, n), normal(n, n))
             ml.simulate(kernels.ijk, *ml.operands(normal(64, 64), normal(64, 64)), cache=cache)
             took = seconds(ml.simulate, kernels.ijk, *arguments, cache=cache)
-            peak = (
-                worker.call(eval, PEAK_MEGABYTES, {}, seconds=9, name="memory")
-                if sys.platform == "linux"
-                else 0
-            )
+            peak = worker.call(eval, PEAK_MEGABYTES, {}) if sys.platform == "linux" else 0
             print(f"ijk at {n}, {cache}: {4 * n**3:,} accesses in {took:.2f} s, worker's peak {peak:.0f} MiB")
         worker.stop()
 
 
-def checker() -> None:
-    for kernel in kernels.ijk, kernels.tiled(32), kernels.lanes(4), kernels.packed():
-        print(f"check({kernel.__name__}): {seconds(ml.check, kernel):.1f} s")
-    arguments = ml.operands(normal(64, 64), normal(64, 64))
-    print(f"trace of ijk at 64: {seconds(ml.trace, kernels.ijk, *arguments):.1f} s")
+def verbs() -> None:
+    """Today's library and release 0.1.0 take turns, each in a process that stays open as a notebook does."""
+    with tempfile.TemporaryDirectory() as released:
+        archive = subprocess.check_output(["git", "archive", RELEASE, "matlab_lib"], cwd=TOOLS.parent)
+        tarfile.open(fileobj=io.BytesIO(archive)).extractall(released, filter="data")
+        notebooks = [
+            subprocess.Popen(
+                [sys.executable, TOOLS / "edited_kernels.py"],
+                env=os.environ | {"PYTHONPATH": str(library)},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                text=True,
+            )
+            for library in (released, TOOLS.parent)
+        ]
+
+        def turn(notebook: subprocess.Popen, job: str) -> float:
+            print(job, file=notebook.stdin, flush=True)
+            return float(notebook.stdout.readline())
+
+        rows = []
+        jobs = (
+            "check ijk",
+            "check tiled",
+            "check lanes",
+            "trace ijk 64",
+            "simulate ijk 128",
+            "simulate ijk 512",
+        )
+        for label, job, turns in [("first check", jobs[0], 1), *((job, job, 5) for job in jobs)]:
+            pairs = [[turn(notebook, job) for notebook in notebooks] for _ in range(turns)]
+            times = map(statistics.median, zip(*pairs, strict=True))
+            rows.append([label, *times, statistics.median(old / new for old, new in pairs)])
+        for notebook in notebooks:
+            notebook.communicate()
+    print(ml.plots.table(rows, ["", "0.1.0, s", "today, s", "times as fast"]))
+
+
+def shaped() -> None:
+    """The speed of each way of indexing, over that of its flat twin."""
+    forms = {
+        "flat": ("a, b, c, M, N, K", "pass", "c[i * N + j] += a[i * K + k] * b[k * N + j]"),
+        "A[i, k]": ("A, B, C", "(M, K), N = A.shape, B.shape[1]", "C[i, j] += A[i, k] * B[k, j]"),
+        "A[i][k]": ("A, B, C", "M, K, N = len(A), len(B), len(B[0])", "C[i][j] += A[i][k] * B[k][j]"),
+        "returns": (
+            "A, B",
+            "(M, K), N = A.shape, B.shape[1]; C = np.zeros((M, N))",
+            "C[i, j] += A[i, k] * B[k, j]",
+        ),
+        "reshapes": (
+            "a, b, c, M, N, K",
+            "A, B, C = a.reshape(M, K), b.reshape(K, N), c.reshape(M, N)",
+            "C[i, j] += A[i, k] * B[k, j]",
+        ),
+    }
+    rows = []
+    for order in "ijk", "ikj", "jki":
+        entrants = {}
+        for label, (parameters, start, term) in forms.items():
+            loops = [
+                f"{' ' * depth}for {v} in range({dict(i='M', j='N', k='K')[v]}):"
+                for depth, v in enumerate(order, 1)
+            ]
+            lines = [
+                f"def kernel({parameters}):",
+                f" {start}",
+                *loops,
+                f"    {term}",
+                " return C" * (label == "returns"),
+            ]
+            exec("\n".join(lines), names := {"np": np})
+            entrants[label] = names["kernel"]
+        times = ml.stopwatch(entrants, *ml.operands(normal(400, 400), normal(400, 400))).best
+        rows.append([order, *(times["flat"] / times[label] for label in list(forms)[1:])])
+    print(ml.plots.table(rows, ["n = 400", *list(forms)[1:]]))
+    print(f"check of the reshaping kernel: {seconds(ml.check, entrants['reshapes']):.1f} s")
 
 
 if __name__ == "__main__":
-    sections = {f.__name__: f for f in (matmul, start, simulator, ladder, transposes, checker)}
+    sections = {f.__name__: f for f in (matmul, start, simulator, ladder, transposes, verbs, shaped)}
     if unknown := set(sys.argv[1:]) - sections.keys():
         sys.exit(f"There is no section {min(unknown)}. Choose from: {', '.join(sections)}.")
     print(ml.this_machine(), f"BLAS      {blas_name()}", f"kernel    {kernels.block_sizes()}", sep="\n")

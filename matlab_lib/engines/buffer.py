@@ -258,13 +258,15 @@ def _wrapped(result: Any, operands: list[Buffer]) -> Any:
     """`result` as a buffer, if it is a view of one."""
     if type(result) in (list, tuple):
         return type(result)([_wrapped(item, operands) for item in result])
-    for buffer in operands if type(result) is np.ndarray else ():
+    for buffer in operands if isinstance(result, np.ndarray) and type(result) is not Buffer else ():
         values = buffer.memory.values
         is_inside = result.base is not None and 0 <= _address(result) - _address(values) <= values.nbytes
         if result is buffer.real_view:
             return buffer
-        if is_inside and result.dtype == values.dtype:
+        if is_inside and type(result) is np.ndarray and result.dtype == values.dtype:
             return Buffer(buffer.memory, buffer._run, result)
+        if is_inside:
+            buffer._run.leave_out("unfollowed")
     return result
 
 
@@ -279,9 +281,7 @@ def _by_numpy(run: Run, name: str, function: Callable, args: tuple, options: dic
     result = _wrapped(function(*args, **options), operands + outputs)
     if not run.probe or name in _DESCRIBE:
         return result
-    outputs += [
-        buffer for buffer, old in zip(operands, before, strict=True) if buffer.real_view.tobytes() != old
-    ]
+    outputs = outputs or [x for x, old in zip(operands, before, strict=True) if x.real_view.tobytes() != old]
     is_product = name in ("dot", "matmul")
     parts = result if type(result) in (list, tuple) else [result]
     if not (outputs or is_product) and all(type(part) is Buffer for part in parts):

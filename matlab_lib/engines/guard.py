@@ -4,9 +4,10 @@ import dis
 import sys
 import traceback
 from collections.abc import Callable
+from functools import lru_cache
 from sys import getrefcount
 from time import monotonic
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from .. import interrupts
@@ -18,7 +19,9 @@ from .data import Run
 
 _LOOK_SECONDS = 0.02
 _SPARE_FRAMES = 60  # for the library's own calls, under the deepest of the kernel's
-_ENTERS_HANDLER = dis.opmap["PUSH_EXC_INFO"]
+_JUMPS_BACK = dis.opmap["JUMP_BACKWARD"]
+# Raising at one of these would leave Python believing that it is still handling an exception.
+_IN_HANDLER = {dis.opmap[name] for name in ("PUSH_EXC_INFO", "POP_EXCEPT")}
 
 
 class Stop(BaseException):
@@ -35,6 +38,14 @@ class _Restart:
     def __del__(self) -> None:
         sys.settrace(self.on_call)
         self.frame.f_trace = self.on_line
+
+
+@lru_cache(maxsize=1024)
+def _jumps_on_the_spot(code: CodeType) -> bool:
+    """`while True: pass` can be a single instruction, on which Python reports no lines."""
+    return any(
+        step.opcode == _JUMPS_BACK and step.argval == step.offset for step in dis.get_instructions(code)
+    )
 
 
 def guarded(call: Callable[[], Any], name: str, lines: int, seconds: float, run: Run) -> tuple[Any, int]:
@@ -67,7 +78,7 @@ def guarded(call: Callable[[], Any], name: str, lines: int, seconds: float, run:
             next_look = 0.0
             if getattr(verdict, "place", True) is None:
                 verdict.place = source.place(*source.running_line(frame))  # type: ignore[attr-defined]
-            if frame.f_code.co_code[frame.f_lasti] != _ENTERS_HANDLER:  # where it is not safe to raise
+            if frame.f_code.co_code[frame.f_lasti] not in _IN_HANDLER:
                 frame.f_trace = _Restart(frame, on_call, on_line)  # type: ignore[assignment]
                 raise Stop(verdict)
 
@@ -80,7 +91,7 @@ def guarded(call: Callable[[], Any], name: str, lines: int, seconds: float, run:
                 is_weighing = False  # once is enough
             if event == "line" and frame.f_code.co_name[0] != "<":  # a comprehension is part of its line
                 last_line = frame.f_code, frame.f_lineno
-        if event == "line":
+        if event == "line" or (event == "opcode" and frame.f_code.co_code[frame.f_lasti] == _JUMPS_BACK):
             if remaining < 0 or monotonic() > next_look:
                 look(frame)
         elif event == "return":
@@ -102,6 +113,8 @@ def guarded(call: Callable[[], Any], name: str, lines: int, seconds: float, run:
         except KeyError:
             is_kernel[id(frame.f_globals)] = source.is_kernel_scope(frame.f_globals)
             return on_call(frame, event, None)
+        if _jumps_on_the_spot(frame.f_code):
+            frame.f_trace_opcodes = True
         room -= 1
         if room < 0:
             stop(RecursionError("maximum recursion depth exceeded"))

@@ -28,7 +28,9 @@ class Witness(Probe):
 
     def has_followed(self, memory: Memory) -> bool:
         """False if NumPy was handed real memory, and so may have written to it unheard."""
-        return memory in self._memories and not any(gap.kind in ("unfollowed", "everything") for gap in self.left_out)
+        return memory in self._memories and not any(
+            gap.kind in ("unfollowed", "everything") for gap in self.left_out
+        )
 
     def has_written(self, memory: Memory, offset: int) -> bool:
         return (memory, offset) in self._writers
@@ -44,11 +46,12 @@ class Witness(Probe):
                 if memory.is_blank and not self.blank_read and (memory, offset) not in self._writers:
                     self.blank_read = memory.name, source.place(*source.running_line())
             return
-        frame = sys._getframe()
-        while frame.f_back and not source.is_kernel_scope(frame.f_globals):
-            frame = frame.f_back
+        frame = sys._getframe(2)  # most often the kernel's, which is much quicker than searching
+        line = (
+            (frame.f_code, frame.f_lineno) if source.IS_KERNEL in frame.f_globals else source.running_line()
+        )
         for offset in offsets:
-            self._writers[memory, offset] = frame.f_code, frame.f_lineno
+            self._writers[memory, offset] = line
             if kind != "write":
                 self.overwritten[memory, offset] += (memory, offset) in self._unread
                 self._unread.add((memory, offset))

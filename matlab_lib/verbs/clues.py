@@ -16,11 +16,8 @@ _WIDTHS = (4, 8, 16, 2, 3, 5, 6, 7, 10, 12, 24, 32, 48, 64, 128, 256, 512, 1024,
 
 def clues(trial: Trial) -> Iterator[Clue]:
     """The mistakes that fit one run, the most specific first."""
-    finders = (
-        [_wrong_offsets]
-        if trial.error
-        else [_task_mistakes, _wrong_offsets, _wrong_sums, _wrong_spans, _missed]
-    )
+    on_results = [_task_mistakes, _wrong_offsets, _wrong_sums, _wrong_widths, _missed]
+    finders = [_wrong_offsets] if trial.error else on_results
     for finder in finders:
         with suppress(
             Exception
@@ -98,36 +95,68 @@ def _explains(trial: Trial, n: int, offsets: np.ndarray) -> bool:
     return _fits(trial, added) or _fits(trial, stored)
 
 
-def _wrong_spans(trial: Trial) -> Iterator[Clue]:
-    """A remainder loop across the output that starts from 0."""
+def _by_width(trial: Trial) -> Iterator[tuple[str, str, np.ndarray]]:
+    """Mistakes in a remainder or a block: each one, at each width, with its sentence and its result."""
     expected, (*_, axes) = trial.case.expected, trial.case.task.buffers.values()
-    for axis, (name, size) in enumerate(zip(axes.split(), expected.shape, strict=True)):
-        at = np.indices(expected.shape)[axis]
-        for width in _WIDTHS:
-            for stop, again in (f"{name} % {width}", size % width), (name, size):
-                if _fits(trial, expected * (1.0 * (at < size // width * width) + (at < again))):
-                    yield _from_zero(name, width, stop)
+    sums = _partial_sums(trial)
+    for width in _WIDTHS:
+        if sums:
+            name, first = sums
+            K, at = len(first) - 1, f"With {name} = {len(first) - 1}, each sum"
+            whole, last_block = K // width * width, (K - 1) // width * width
+            dropped = f"{at} stops after {whole} terms. Is the remainder left out?" if whole else ""
+            yield f"dropped {width}", dropped, first[whole]
+            lost = f"{at} loses its first {last_block} terms. Does a block of k overwrite the one before?"
+            yield f"block {width}", lost, expected - first[last_block]
+            for mistake, sentence, again in _from_zero(name, K, width):
+                yield mistake, sentence, first[whole] + first[again]
+        for name, size, index in zip(
+            axes.split(), expected.shape, np.indices(expected.shape, sparse=True), strict=True
+        ):
+            for mistake, sentence, again in _from_zero(name, size, width):
+                yield mistake, sentence, expected * (1.0 * (index < size // width * width) + (index < again))
 
 
-def _from_zero(name: str, width: int, stop: str) -> Clue:
-    fact = f"The remainder starts again from 0, as range({stop}) does."
-    return fact + str(width), f"{fact} It should be range({name} // {width} * {width}, {name})."
+def _from_zero(name: str, size: int, width: int) -> Iterator[tuple[str, str, int]]:
+    for stop, again in (f"{name} % width", size % width), (name, size):
+        fact = f"The remainder loop starts again from 0, as range({stop}) does."
+        yield f"{stop} {width}", f"{fact} It should be range({name} // width * width, {name}).", again
 
 
-def _wrong_sums(trial: Trial) -> Iterator[Clue]:
+def _wrong_widths(trial: Trial) -> Iterator[Clue]:
+    return ((mistake, sentence) for mistake, sentence, result in _by_width(trial) if _fits(trial, result))
+
+
+def refutations(trial: Trial) -> set[str]:
+    """The mistakes that would have spoiled a run that was right."""
+    with suppress(Exception):
+        return {
+            mistake for mistake, _, result in _by_width(trial) if not np.allclose(result, trial.case.expected)
+        }
+    return set()
+
+
+def _partial_sums(trial: Trial) -> tuple[str, np.ndarray] | None:
+    """If the answer is a sum over one size: its name, and for each n the sum of the first n terms."""
     task, expected = trial.case.task, trial.case.expected
     *inputs, output = (text.split() for text in task.buffers.values())
     summed = [name for name in task.sizes.split() if name not in output]
     if len(summed) != 1 or not inputs or not all(summed[0] in axes for axes in inputs):
-        return
+        return None
     (name,), pairs = summed, list(zip(trial.case.inputs, inputs, strict=True))
     K = task.named(trial.case.sizes)[name]
-    terms = [task.answer(*(x.take([k], axes.index(name)) for x, axes in pairs)) for k in range(K)]
-    # first[n] is the sum of the first n terms.
-    first = np.cumsum([0 * expected, *np.reshape(terms, (K, *expected.shape))], axis=0)
-    if not np.allclose(first[K], expected):
-        return  # the answer is not a sum
+    with suppress(Exception):
+        terms = [task.answer(*(x.take([k], axes.index(name)) for x, axes in pairs)) for k in range(K)]
+        first = np.cumsum([0 * expected, *np.reshape(terms, (K, *expected.shape))], axis=0)
+        return (name, first) if np.allclose(first[K], expected) else None
+    return None
 
+
+def _wrong_sums(trial: Trial) -> Iterator[Clue]:
+    if not (sums := _partial_sums(trial)):
+        return
+    (name, first), expected = sums, trial.case.expected
+    K = len(first) - 1
     by_rows, by_columns = (x.cumsum().reshape(x.shape) for x in (expected, expected.T))
     for running in (by_rows, by_columns.T, expected.cumsum(axis=-1), expected.cumsum(axis=0)):
         if _fits(trial, running):
@@ -149,21 +178,7 @@ def _wrong_sums(trial: Trial) -> Iterator[Clue]:
     if _fits(trial, expected - first[1]):
         yield "late", "The first term of each sum is missing. Does a loop start from 1?"
     at = f"With {name} = {K}, each sum"
-    for width in _WIDTHS:
-        whole, last_block = K // width * width, (K - 1) // width * width
-        if _fits(trial, first[whole]):
-            yield (
-                f"dropped {width}",
-                f"{at} stops after {whole} terms. Is the remainder left out?" if whole else "",
-            )
-        if _fits(trial, expected - first[last_block]):
-            yield (
-                f"block {width}",
-                f"{at} loses its first {last_block} terms. Does a block of k overwrite the one before?",
-            )
-        for stop, again in (f"{name} % {width}", K % width), (name, K):
-            if _fits(trial, first[whole] + first[again]):
-                yield _from_zero(name, width, stop)
+    yield from _wrong_widths(trial)
     for n in range(K):
         if _fits(trial, first[n]):
             yield "stops", f"{at} stops after {n} terms." if n else ""

@@ -1,7 +1,8 @@
 """Names the likely cause of a failure.
 
 Each common mistake predicts a result. One is named only if it predicts the kernel's result on the case that
-failed and on every other small case that fails, on random fractions, where a match is no accident.
+failed and on every other small case that fails, on random fractions, where a match is no accident. One that
+depends on a width must also predict no failure where there was none.
 """
 
 import ast
@@ -15,7 +16,7 @@ import numpy as np
 from ..core import source
 from ..errors import BoundsError, KernelError
 from ..probes.writers import Witness
-from .clues import MISSED, clues, written
+from .clues import MISSED, clues, refutations, written
 from .trials import FRACTIONS, HUGE, SPREAD, WHOLE, Exam, Trial, case_of, is_small
 
 UNWRITTEN = "unwritten"
@@ -39,7 +40,7 @@ def _small_shapes(exam: Exam) -> list[tuple[int, ...]]:
 
 
 def _fails(exam: Exam, sizes: tuple[int, ...], numbers: int = FRACTIONS) -> bool:
-    return exam.in_python(case_of(exam.task, sizes, numbers)).failed
+    return exam.quickly(case_of(exam.task, sizes, numbers)).failed
 
 
 def _parameters(exam: Exam, failure: Trial) -> str:
@@ -106,10 +107,10 @@ def _by_results(exam: Exam, failure: Trial) -> str:
         return ""
     failed = [trial for trial in watched if trial.failed]
     if failed and all(map(_is_untouched, watched)):
-        return _nothing_stored(exam, failed[-1]) or _common_clue(exam, failed)
+        return _nothing_stored(exam, failed[-1]) or _common_clue(exam, watched)
     if not failure.error and (cause := _precision(exam, failure, failed)):
         return cause
-    if cause := _common_clue(exam, failed):
+    if cause := _common_clue(exam, watched):
         return cause
     return _overrun_at_an_edge(exam) if failure.error else _ceiling(failure)
 
@@ -119,11 +120,12 @@ def _is_untouched(trial: Trial) -> bool:
     return not trial.error and known is not None and not known.any()
 
 
-def _common_clue(exam: Exam, failed: list[Trial]) -> str:
-    found = [dict(clues(trial)) for trial in failed]
+def _common_clue(exam: Exam, watched: list[Trial]) -> str:
+    found = [dict(clues(trial)) for trial in watched if trial.failed]
+    refuted = {mistake for trial in watched if not trial.failed for mistake in refutations(trial)}
     for mistake in found[-1] if found else ():
         sentence = next((each[mistake] for each in reversed(found) if each.get(mistake)), "")
-        if sentence and all(mistake in each for each in found):
+        if sentence and mistake not in refuted and all(mistake in each for each in found):
             is_ragged = mistake == MISSED and _edge(exam, (16, 12, 10, 32, 64), 2)
             return sentence + " Is a remainder or a ragged last tile skipped?" * bool(is_ragged)
     return ""
@@ -148,7 +150,7 @@ def _is_rounding(exam: Exam, trial: Trial) -> bool:
     at_most = 16 * replace(case, inputs=[np.full_like(x, largest) for x in case.inputs]).allowed.max()
     if trial.error or trial.changed or not (abs(trial.actual - case.expected) <= at_most).all():
         return False
-    scaled = exam.in_python(replace(case, inputs=[x * 2.0**20 for x in case.inputs]))
+    scaled = exam.quickly(replace(case, inputs=[x * 2.0**20 for x in case.inputs]))
     return not scaled.error and np.array_equal(scaled.wrong, trial.wrong)
 
 
@@ -172,7 +174,7 @@ def _edge(exam: Exam, sides: tuple[int, ...], summed: int | None = None) -> tupl
             tuple(n if name in outer else summed or n for name in exam.task.sizes.split())
             for n in (side, side + 1)
         )
-        if not _fails(exam, even) and (trial := exam.in_python(case_of(exam.task, odd, FRACTIONS))).failed:
+        if not _fails(exam, even) and (trial := exam.quickly(case_of(exam.task, odd, FRACTIONS))).failed:
             return side, trial
     return None
 

@@ -141,11 +141,13 @@ _TRIPLES = [
 ]
 # Fast paths wait for multiples. 192 is one of 6, 8, 12, 16, 24, 32, 48 and 64, and 280 of 40 and 56.
 _TRIPLES += [*_rotations((2, 3, 8), (2, 3, 16), (2, 3, 192), (2, 3, 280)), (8, 8, 8), (16, 16, 16)]
+# One more than a multiple leaves the smallest remainder, and a size of 1 can be less than a tile beside many.
+_TRIPLES += [(9, 9, 9), *_rotations((1, 7, 9))]
 _SPARE_TRIPLES = [
-    *_rotations((3, 64, 192), (64, 128, 192)),
+    *_rotations((3, 64, 192), (64, 128, 192), (13, 65, 1025)),
     *permutations((13, 131, 587)),  # two register tiles of 6 x 64 each way and an edge, past a block of k
     *[(32, 32, 32), (33, 35, 37), (48, 96, 24), (67, 71, 73), (80, 40, 120), (56, 112, 168)],
-    *[(12, 128, 1024), (131, 137, 139), (192, 192, 192), (263, 259, 261)],
+    *[(12, 128, 1024), (129, 193, 257), (192, 192, 192), (263, 259, 261)],
 ]
 _PAIRS = _rotations((1, 1), (1, 2), (2, 2), (2, 3), (3, 5), (4, 4), (7, 11), (8, 12), (16, 16), (20, 48))
 _PAIRS += [*_rotations((3, 2053), (2, 3072), (67, 71), (64, 64), (3, 280), (2, 8)), (277, 293)]

@@ -22,7 +22,7 @@ from .tasks import Sizes, Task
 WHOLE, FRACTIONS, SPREAD, HUGE = range(4)
 _SMALL = 400  # a shape with no more work than this is cheap enough to run many times
 _WORTH_COMPILING = 20_000  # for all the other shapes together
-_SHRUNK = sorted({1, 2, 3, 6, 7, *(2**n + more for n in range(2, 10) for more in (0, 1))})
+_SHRUNK = sorted({1, 2, 3, 6, 7, *range(8, 64, 8), *(2**n + more for n in range(2, 10) for more in (0, 1))})
 
 
 def is_small(task: Task, sizes: Sizes) -> bool:
@@ -165,6 +165,12 @@ class Exam:
 
     def in_machine_code(self, case: Case) -> Trial:
         return self.trial(case, engines.Budget(limits.CHECK_SECONDS, turns=_steps(case.sizes)))
+
+    def quickly(self, case: Case) -> Trial:
+        """For a search in which only the outcome matters."""
+        is_quick = self.uncompiled or self.task.work(case.sizes) < _WORTH_COMPILING
+        trial = self.in_python(case) if is_quick else self.in_machine_code(case)
+        return self.in_python(case) if isinstance(trial.error, CompileError) else trial
 
     def first_failure(self) -> Trial | None:
         task = self.task

@@ -124,7 +124,7 @@ class Lower(lowering.Lower):
             for part, at in parts
         ]
         if any(index):
-            elements.check(index, is_write)
+            elements.check(index[: max(n for n, at in enumerate(index, 1) if at)], is_write)
         return index if all(index) else []
 
     def is_data(self, value: Any, seen: set[str]) -> bool:

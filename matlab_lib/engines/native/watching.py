@@ -19,7 +19,7 @@ from .words import VectorType
 _LIMIT = "compiles, but the simulator cannot follow it in machine code. That is a limit of the simulator"
 _TOUCH_NOTHING = {
     "",
-    "adopt",
+    "_adopt",
     "asarray",
     "enumerate",
     "len",

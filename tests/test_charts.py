@@ -1,0 +1,63 @@
+"""The numbers in a chart are the numbers that it was given."""
+
+import numpy as np
+import pytest
+from helpers import A, B, square
+from matplotlib.figure import Figure
+
+import matlab_lib as ml
+from matlab_lib.verbs.race import Entry, Race
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """The axes of the last chart."""
+    panels, save = [], Figure.savefig
+    monkeypatch.setattr(
+        Figure, "savefig", lambda self, *a, **k: (panels.extend(self.axes), save(self, *a, **k))
+    )
+    return panels
+
+
+def points(line):
+    return line.get_xydata().tolist()
+
+
+def test_lines(drawn):
+    ml.plots.lines(
+        {"up": ([1, 2], [3, 40]), "down": ([1, 4], [9, 5])}, title="", x="n", y="t", log="y", marks={"L1": 3}
+    )
+    up, down, mark = drawn[0].lines
+    assert (points(up), points(down), mark.get_xdata()[0]) == ([[1, 3], [2, 40]], [[1, 9], [4, 5]], 3)
+    assert (drawn[0].get_xscale(), drawn[0].get_yscale()) == ("linear", "log")
+    labels = {text.get_text(): text.get_color() for text in drawn[0].texts}
+    assert (labels["up"], labels["down"]) == (up.get_color(), down.get_color())
+
+
+def test_a_races_bars_are_its_rates_and_its_whiskers_its_laps(drawn):
+    entries = {"mine": Entry(8 * 10**9, [1, 2, 4]), "wrong": Entry(8 * 10**9, problem="no")}
+    Race((1, 1, 1), 1, entries, Entry(8 * 10**9, [0.5]), "any").plot()
+    assert [label.get_text() for label in drawn[0].get_yticklabels()] == ["mine", "BLAS"]
+    assert [bar.get_width() for bar in drawn[0].patches] == [4, 16]
+    assert [points(line) for line in drawn[0].lines] == [[[2, 0], [8, 0]]]
+
+
+def test_the_roofline_bends_where_bandwidth_meets_the_peak(drawn):
+    ml.plots.roofline({"mine": (2, 7)}, peak=80, bandwidth=10, title="")
+    roof, mine = drawn[0].lines
+    assert points(roof) == [[1, 10], [8, 80], [32, 80]] and points(mine) == [[2, 7]]
+
+
+def test_addresses_are_the_traces_accesses(drawn):
+    run = ml.trace(ml.kernels.ijk, *ml.operands(A, B))
+    ml.plots.addresses(run)
+    dots = sorted(point for line in drawn[0].lines if line.get_marker() == "." for point in points(line))
+    assert dots == [
+        [time, {"a": 0, "b": 6, "c": 12}[x.buffer] + x.index] for time, x in enumerate(run.accesses)
+    ]
+
+
+def test_the_heat_map_charges_each_miss_to_its_element(drawn):
+    ml.plots.misses(ml.trace(ml.kernels.transpose_scatter(), *square(16)[:2], 16, 16), cache=ml.TOY_CACHE)
+    a, out = (axes.images[0].get_array() for axes in drawn[:2])
+    assert np.array_equal(a, np.tile([1, 0, 0, 0], (16, 4))) and np.array_equal(out, np.ones((16, 16)))

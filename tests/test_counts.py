@@ -1,0 +1,165 @@
+"""A count is complete, or it says what it left out, and then no budget is met."""
+
+import array
+import collections
+import fractions
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import MACHINE, PYTHON, A, B, quick, simulated_in, square, typed
+
+import matlab_lib as ml
+from matlab_lib import kernels, tasks
+
+LOOPS = """
+def kernel(a, b, c, M, N, K):
+    pass
+    for i in range(M):
+        for k in range(K):
+            for j in range(N):
+                x, y = a[i * K + k], b[k * N + j]
+                c[i * N + j] += x * y
+"""
+ONE_SHAPE = replace(tasks.product, shapes=[(1, 1, 1)])
+NO_SCALARS = ONE_SHAPE.within((3, 8, 5), scalar_multiplies=0)
+GENEROUS = ONE_SHAPE.within((12, 12, 12), misses=10**6, cache=ml.TOY_CACHE, multiplies=10**6)
+
+
+@pytest.mark.parametrize(
+    "product",
+    [
+        "float(x) * float(y)",
+        "np.float32(x) * np.float32(y)",
+        "np.float64(x) * np.single(y)",
+        "x.item() * y.item()",
+        "np.multiply(x, y)",
+        "math.prod([x, y])",
+        "math.copysign(1, x) * math.fabs(x) * y if False else math.fabs(x) * (y if x > 0 else -y)",
+        "(np.float32(0) + x) * (0.0 + y)",
+        "np.asarray(a)[i * K + k] * b.tolist()[k * N + j]",
+    ],
+)
+def test_arithmetic_after_a_conversion_is_counted(product):
+    report = ml.check(typed(LOOPS, "x * y\n", product + "\n"), task=NO_SCALARS)
+    assert not report and "over budget" in str(report)
+    (spent,) = report.counts
+    assert spent.what == "scalar_multiplies" and spent.sizes == (3, 8, 5) and spent.most == 0
+    assert spent.count == 120 or "prod" in product
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "kind", "line"),
+    [
+        ("pass", "b = list(b)", "held", 2),
+        ("pass", "b = b.tolist()", "held", 2),
+        ("pass", "b = [float(x) for x in b]", "held", 2),
+        ("pass", "b = {at: b[at] for at in range(K * N)}", "held", 2),
+        ("pass", "b = collections.deque(b)", "held", 2),
+        ("pass", "keep = [simd.load(b, at, 1) for at in range(K * N)]", "held", 2),
+        ("pass", "b = array.array('f', b)", "unfollowed", 2),
+        ("pass", "b = np.array([x for x in b])", "unfollowed", 2),
+        ("pass", "b = np.asanyarray(b)", "unfollowed", 2),
+        ("pass", "b = b.astype(np.float64)", "whole arrays", 2),
+        ("pass", "b = b * 1", "whole arrays", 2),
+        ("pass", "b = b[np.arange(K * N)]", "whole arrays", 2),
+        ("pass", "b = np.frombuffer(b, np.float32)", "everything", 2),
+        ("x * y\n", "np.dot(a[i * K + k :][:1], b[k * N + j :][:1])\n", "whole arrays", 7),
+        ("x * y\n", "a[i * K + k :][:1] @ b[k * N + j :][:1]\n", "whole arrays", 7),
+        ("x * y\n", "np.longdouble(x) * np.longdouble(y)\n", "unfollowed", 7),
+        ("x * y\n", "float(fractions.Fraction(*x.as_integer_ratio())) * y\n", "unfollowed", 7),
+        ("x * y\n", "(simd.splat(x, 1).lanes * simd.splat(y, 1).lanes)[0]\n", "unfollowed", 7),
+    ],
+)
+def test_what_is_not_counted_is_named_and_meets_no_budget(old, new, kind, line):
+    kernel = typed(LOOPS, old, new, array=array, collections=collections, fractions=fractions)
+    report = ml.check(kernel, task=GENEROUS)
+    assert not report and "its count is incomplete, so the budget is not met" in str(report)
+    for spent in report.counts:
+        assert (kind, line) in [(gap.kind, gap.place.line) for gap in spent.left_out]
+    assert f"line {line} of kernel" in str(report) and "at least" in str(report)
+    assert "Left out" in repr(ml.trace(kernel, *square(12))) and ml.simulate(kernel, *square(12)).left_out
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "pass",
+        "registers = [b[at % (K * N)] for at in range(64)]",
+        "sums = [simd.splat(a[0], 16) for _ in range(24)]",
+        "c[:] = 0",
+        "b = b.reshape(K, N).ravel()[0:]",
+        "print(f'{a[0]:.2f}', a[0] > 0, int(a[0]), b)",
+        "order = list(range(500))",
+        "assert isinstance(a[0], np.float32) and isinstance(float(a[0]), float)",
+    ],
+)
+def test_registers_views_and_indices_are_free(line):
+    report = ml.check(typed(LOOPS, "pass", line), task=GENEROUS)
+    assert report, report
+
+
+@pytest.mark.parametrize("copy", ["b.copy()", "np.copy(b)", "np.array(b)", "b.flatten()"])
+def test_a_copy_is_memory(copy):
+    task = ONE_SHAPE.within((27, 20, 22), misses=1_700, cache=ml.TOY_CACHE)
+    (plain,), (copied,) = (
+        ml.check(typed(LOOPS, "pass", x), task=task).counts for x in ("pass", f"b = {copy}")
+    )
+    assert not copied.left_out and copied.count > plain.count > 1_700
+
+
+BY_LISTS = """
+def kernel(a, out, M, N):
+    rows = [[a[i * N + j] for j in range(N)] for i in range(M)]
+    for j in range(N):
+        for i in range(M):
+            out[j * M + i] = rows[i][j]
+"""
+
+
+def test_a_transpose_by_way_of_lists_does_not_meet_the_budget():
+    report = ml.check(
+        typed(BY_LISTS), task=quick(tasks.transpose).within((40, 24), misses=240, cache=ml.Cache(512, 32))
+    )
+    assert not report and report.counts[0].count == 240
+    assert "line 2 of kernel: rows =" in str(report) and "simd.scratch" in str(report)
+
+
+@pytest.mark.parametrize(("M", "N", "kinds"), [(4, 8, []), (40, 24, ["held"])])
+def test_both_engines_tell_a_long_list_from_a_short_one(M, N, kinds):
+    for budget in PYTHON, MACHINE:
+        result = simulated_in(
+            budget, typed(BY_LISTS), np.ones((M, N)), np.ones((N, M)), M, N, cache=ml.TOY_CACHE
+        )
+        assert sorted({gap.kind for gap in result.left_out}) == kinds
+
+
+def test_a_gather_is_no_way_round_a_budget_of_loads():
+    text = """
+    def kernel(a, b, c, M, N, K):
+        for i, j, k in np.ndindex(M, N // 16, K):
+            row = simd.gather(b, k * N + 16 * j, 1, 16)
+            simd.store(c, i * N + 16 * j, simd.gather(c, i * N + 16 * j, 1, 16) + row * a[i * K + k])
+    """
+    task = replace(tasks.product, shapes=[(2, 16, 10)]).within((2, 16, 10), loads=30)
+    report = ml.check(typed(text), task=task)
+    assert not report and report.counts[0].count == 20 + 40 * 16 and "640 in gathers" in str(report)
+
+
+@pytest.mark.parametrize("n", [3, 40])
+def test_a_scratch_buffer_never_takes_an_arguments_name(n):
+    kernel = typed(LOOPS + "    a = simd.scratch(a, 9)\n    a[8] = 1\n")
+    plain, result = (ml.simulate(k, *square(n), cache=ml.TOY_CACHE) for k in (typed(LOOPS), kernel))
+    assert result.misses_by_buffer == plain.misses_by_buffer | {"new a": 1}
+    assert ml.trace(kernel, *ml.operands(A, B)).buffers["a"].tolist() == A
+    assert [reach.name for reach in ml.prove_bounds(kernel, *square(n)).buffers] == ["a", "b", "c", "new a"]
+
+
+def test_a_report_carries_its_counts():
+    task = quick(tasks.transpose).within((16, 16), misses=128, cache=ml.TOY_CACHE, gathers=0)
+    report = ml.check(kernels.transpose_blocked(4), task=task)
+    assert {spent.what: (spent.count, spent.is_met) for spent in report.counts} == {
+        "misses": (128, True),
+        "gathers": (0, True),
+    }
+    assert report.shapes == len(task.shapes)

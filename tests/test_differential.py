@@ -1,0 +1,162 @@
+"""Generated kernels must mean the same in Python and in machine code: the same values, errors and counts."""
+
+import random
+
+import numpy as np
+import pytest
+from helpers import MACHINE, PYTHON, run_in, simulated_in, typed
+
+import matlab_lib as ml
+
+HELPERS = """\
+def blend(x, scale=1, bias=0, *, y):
+    return scale * x + y + bias
+
+
+def fetch(buffer, at, step=1):
+    return buffer[at * step]
+
+
+def sweep(part, by=1.0):
+    total = 0.0
+    for x in part:
+        total += x / by
+    return total
+
+
+"""
+CACHE = ml.Cache(96, 16, 2)
+
+
+class Writer:
+    """Writes one kernel of (a, b, c, M, N). Each buffer is M x N. Values stay small, and so exact."""
+
+    def __init__(self, seed):
+        self.random, self.is_shaped = random.Random(seed), seed % 3 == 2
+        self.loops, self.buffers = [], ["a", "b", "c"]
+
+    def pick(self, *choices):
+        choice = self.random.choice(choices)
+        return choice() if callable(choice) else choice
+
+    def index(self):
+        i, j = (self.pick(*self.loops, "0", "1") for _ in range(2))
+        if self.random.random() < 0.06:
+            return self.pick(f"{i} - 1", f"{i} + N", f"N // ({i} - 1)", f"{j} % {i}", f"{i} * M * N")
+        return self.pick(i, j, f"({i} + {j}) % 3", f"{i} // 2", f"min({i}, {j})")
+
+    def row(self, name):
+        return f"{name}[{self.index()}]" if self.is_shaped else name
+
+    def element(self, name=None):
+        name = name or self.pick(*self.buffers)
+        if self.is_shaped:
+            return name + self.pick("[{}, {}]", "[{}][{}]", ".T[{}, {}]").format(self.index(), self.index())
+        forms = "[{} * N + {}]", "[{}:][{}]", ".reshape(M, N)[{}, {}]", "[{}::2][{}]"
+        return name + self.pick(*forms).format(self.index(), self.index())
+
+    def vector(self):
+        row = self.row(self.pick("a", "b"))
+        return self.pick(
+            f"simd.load({row}, {self.index()}, 3)",
+            f"simd.gather({row}, {self.index()}, {self.pick(0, 1, 2, -1)}, 3)",
+            lambda: f"simd.splat({self.element('a')}, 3)",
+            lambda: f"({self.vector()} {self.pick('+', '-', '*')} {self.pick(self.vector, '2')})",
+            lambda: f"simd.minimum({self.vector()}, simd.splat(1, 3))",
+        )
+
+    def number(self):
+        x, y, row = self.element(), self.element("b"), self.row("a")
+        return self.pick(
+            x,
+            f"{self.element('a')} * {y}",
+            f"{x} - {y}",
+            f"{x} / {self.pick('2', '0', '-4.0', '(' + y + ' - ' + y + ')')}",
+            f"{self.pick('1.0', '4', 'N')} / {self.pick('2', '(M - 4)', '(N - 5.0)') if self.is_rare() else 2}",
+            f"blend({x}, {self.pick('y=1', '2, y=' + y, 'bias=3, y=2')})",
+            f"fetch({row}, {self.index()}{self.pick('', ', 2', ', step=1')})",
+            f"sweep({row}[{self.index()} : 3]{self.pick('', ', by=2.0')})",
+            f"{row}[{self.index()} : 4].sum()",
+            f"float({self.element('a')}) * np.float32({y})",
+            f"abs({x})",
+            lambda: f"simd.lane_sum({self.vector()})",
+        )
+
+    def is_rare(self):
+        return self.random.random() < 0.3
+
+    def statement(self, depth):
+        target = self.pick("c", *self.buffers[3:])
+        lanes = self.row("c" if self.is_wide else target)
+        span = f"{self.row(target)}[{self.pick('0:2', '1:3', '2:0:-1')}]"
+        if depth < 2 and self.random.random() < 0.45:
+            self.loops.append(name := "ij"[depth])
+            head = self.pick(f"for {name} in range(3):", f"for {name} in range(2, -1, -1):")
+            body = [line for _ in range(self.pick(1, 2)) for line in self.statement(depth + 1)]
+            self.loops.pop()
+            return [head, *("    " + line for line in body)]
+        return self.pick(
+            lambda: [f"{self.element(target)} {self.pick('=', '+=', '-=')} {self.number()}"],
+            lambda: [f"{self.element(target)} = {self.number()}"],
+            lambda: [f"if {self.element('a')} > 0:", f"    {self.element(target)} += {self.number()}"],
+            lambda: [f"simd.store({lanes}, {self.index()}, {self.vector()})"],
+            lambda: [f"simd.scatter({lanes}, 4, -2, {self.vector()})"],
+            lambda: [f"{span} {self.pick('=', '+=')} {self.pick('2 * ', '')}{self.row('a')}[1:3]"],
+            lambda: [f"{span} = 0"],
+            lambda: [
+                "try:",
+                f"    {self.element(target)} = {self.element()}",
+                "except Exception:",
+                "    pass",
+            ],
+        )
+
+    def kernel(self):
+        shape = "(M, N)" if self.is_shaped else "M * N"
+        made = self.pick(
+            f"np.zeros({shape})", "b.copy()", "np.ones_like(a)", f"np.zeros({shape}, np.float64)"
+        )
+        lines = [f"t = {made if self.is_shaped or self.is_rare() else 'simd.scratch(a, M * N)'}"]
+        lines += ["c[0, 0] = 1"] * self.is_shaped
+        self.buffers.append("t")
+        self.is_wide = "float64" in lines[0]  # and so is no place for a vector
+        lines += [line for _ in range(3) for line in self.statement(0)]
+        lines.append(f"{self.element('c')} += {self.element('t')}")
+        return HELPERS + "def kernel(a, b, c, M, N):\n" + "".join(f"    {line}\n" for line in lines)
+
+
+def ending(run):
+    try:
+        return run()
+    except ml.BoundsError as error:
+        return "out of bounds", str(error), error.buffer, error.index, error.is_write, error.place
+    except ZeroDivisionError:
+        return "division by zero"
+
+
+def values(budget, kernel, args):
+    return repr([(memory.array + 0).tolist() for memory in run_in(budget, kernel, *args).memories])
+
+
+def counts(budget, kernel, args):
+    result = simulated_in(budget, kernel, *args, cache=CACHE)
+    return result, {(gap.kind, gap.place) for gap in result.left_out}
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_both_engines_agree(seed):
+    text = Writer(seed).kernel()
+    kernel, rng = typed(text), np.random.default_rng(seed)
+    for M, N in (4, 5), (6, 7), (3, 3):
+        args = *rng.integers(-3, 4, (3, M, N)), M, N
+        for measure in values, counts:
+            python, machine = (ending(lambda: measure(each, kernel, args)) for each in (PYTHON, MACHINE))  # noqa: B023
+            assert python == machine, text
+
+
+def test_the_generated_kernels_end_in_every_way():
+    args = *np.ones((3, 4, 5)), 4, 5
+    endings = [ending(lambda: values(PYTHON, typed(Writer(seed).kernel()), args)) for seed in range(30)]  # noqa: B023
+    assert sum(isinstance(end, tuple) for end in endings) >= 4
+    assert sum(end == "division by zero" for end in endings) >= 1
+    assert sum(end[0] == "[" for end in endings) >= 12
