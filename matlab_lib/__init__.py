@@ -11,6 +11,7 @@ from .verbs import tasks
 from .verbs.assembly import assembly
 from .verbs.check import check
 from .verbs.count import simulate, trace
+from .verbs.profile import profile
 from .verbs.prove import prove_bounds
 from .verbs.race import race
 from .verbs.reference import reference, tolerance
@@ -41,6 +42,7 @@ __all__ = [
     "measured",
     "operands",
     "plots",
+    "profile",
     "prove_bounds",
     "race",
     "reference",

@@ -59,6 +59,7 @@ class Cache:
 
 
 TOY_CACHE = Cache(256, 16)
+TLB = Cache(64 * 4096, 4096)  # a typical first level: 64 pages
 DEFAULT_CACHES = (Cache(32 * 1024, 64, 8), Cache(512 * 1024, 64, 8), Cache(8 * 1024 * 1024, 64, 16))
 
 # Floats per vector register, and the number of those registers.

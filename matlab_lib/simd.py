@@ -20,6 +20,7 @@ __all__ = [
     "gather",
     "lane_sum",
     "load",
+    "maximum",
     "minimum",
     "prefetch",
     "scatter",
@@ -65,6 +66,12 @@ class Vector:
     __add__, __radd__ = _lane_by_lane("add", operator.add), _lane_by_lane("add", operator.add, True)
     __sub__, __rsub__ = _lane_by_lane("subtract", operator.sub), _lane_by_lane("subtract", operator.sub, True)
     __mul__, __rmul__ = _lane_by_lane("multiply", operator.mul), _lane_by_lane("multiply", operator.mul, True)
+
+    __truediv__ = _lane_by_lane("divide", operator.truediv)
+    __rtruediv__ = _lane_by_lane("divide", operator.truediv, True)
+
+    def __neg__(self) -> "Vector":
+        return _report("negate", (self,), Vector(-self._lanes))
 
     def __len__(self) -> int:
         return len(self._lanes)
@@ -118,6 +125,12 @@ def minimum(x: Vector, y: Vector) -> Vector:
     """In each lane, `x` if `x < y`, and otherwise `y`."""
     left, right = _lanes_of("minimum", x, y)
     return _report("minimum", (x, y), Vector(np.where(left < right, left, right)))
+
+
+def maximum(x: Vector, y: Vector) -> Vector:
+    """In each lane, `x` if `x > y`, and otherwise `y`."""
+    left, right = _lanes_of("maximum", x, y)
+    return _report("maximum", (x, y), Vector(np.where(left > right, left, right)))
 
 
 def lane_sum(v: Vector) -> Any:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import matlab_lib as ml
 from matlab_lib import engines
 from matlab_lib.core.arguments import arrange, fit
+from matlab_lib.probes.cache import checked_levels
 from matlab_lib.verbs.count import simulated
 
 ROOT = Path(__file__).parent.parent
@@ -65,4 +66,4 @@ def compiled_product(kernel, A, B, seconds=60):
 
 def simulated_in(budget, kernel, *args, cache):
     program = engines.admit(kernel, args)
-    return simulated(program, arrange(*fit(program, args)), [cache], budget)
+    return simulated(program, arrange(*fit(program, args)), checked_levels(cache), budget)

@@ -68,6 +68,58 @@ def test_both_models_agree_with_the_oracle(kernel, shape, cache):
     assert repr(interpreted) == repr(compiled)
 
 
+def lines_missed(addresses, cache):
+    """The addresses that miss. It shares no code with either model, nor with the oracle above."""
+    last_used, missed = {}, []
+    for time, address in enumerate(addresses):
+        line = address // cache.line_bytes
+        rivals = [
+            x
+            for x, when in last_used.items()
+            if x % cache.sets == line % cache.sets and when > last_used.get(line, -1)
+        ]
+        if line not in last_used or len(rivals) >= cache.lines // cache.sets:
+            missed.append(address)
+        last_used[line] = time
+    return missed
+
+
+@pytest.mark.parametrize("kernel", [kernels.ijk, kernels.kji, kernels.lanes(3)], ids=lambda k: k.__name__)
+@settings(max_examples=15)
+@given(shape=shapes(8), ways=st.tuples(*[st.integers(1, 4)] * 3), sets=st.tuples(*[st.integers(1, 4)] * 3))
+def test_each_level_sees_the_misses_of_the_one_before(kernel, shape, ways, sets):
+    levels = [ml.Cache(line * w * s, line, w) for line, w, s in zip((4, 8, 24), ways, sets, strict=True)]
+    arguments, (M, N, K) = ml.operands(*pair(*shape)), shape
+    starts = {"a": 0, "b": M * K, "c": M * K + K * N}
+    seen, expected = [4 * (starts[x.buffer] + x.index) for x in ml.trace(kernel, *arguments).accesses], []
+    for cache in levels:
+        missed = lines_missed(seen, cache)
+        expected.append((len(seen) - len(missed), len(missed)))
+        seen = missed
+    python, machine = (simulated_in(each, kernel, *arguments, cache=levels) for each in (PYTHON, MACHINE))
+    assert [(level.hits, level.misses) for level in python.levels] == expected and python == machine
+    assert python.levels[0] == simulated_in(PYTHON, kernel, *arguments, cache=levels[0])
+
+
+@pytest.mark.parametrize("budget", [PYTHON, MACHINE], ids=["Python", "machine code"])
+def test_the_courses_numbers_for_two_levels(budget):
+    levels, transposing = [ml.Cache(4096, 64, 4), ml.Cache(32768, 64, 8)], (*square(128)[:2], 128, 128)
+    runs = (kernels.ijk, *square(64)), (kernels.ikj, *square(64)), (kernels.transpose_scatter(), *transposing)
+    misses = [[level.misses for level in simulated_in(budget, *run, cache=levels).levels] for run in runs]
+    assert misses == [[266_880, 768], [16_896, 768], [17_408, 17_408]]
+
+
+def test_this_machines_caches_are_accepted_as_they_stand():
+    result = ml.simulate(kernels.ijk, *square(40), cache=ml.this_machine().caches)
+    assert tuple(level.cache for level in result.levels) == ml.this_machine().caches and "L2: " in repr(
+        result
+    )
+    with pytest.raises(ValueError, match="nearest first"):
+        ml.simulate(kernels.ijk, *square(2), cache=[ml.Cache(256, 64), ml.TOY_CACHE])
+    with pytest.raises(TypeError, match="ml.Cache"):
+        ml.simulate(kernels.ijk, *square(2), cache=[])
+
+
 def test_lines_that_share_a_hash_bucket():
     def far_apart(a):
         for turn in range(300):

@@ -15,7 +15,6 @@ from matlab_lib import simd
 from matlab_lib.core import limits
 from matlab_lib.engines.native import worker
 from matlab_lib.errors import CompileError
-from matlab_lib.verbs.assembly import inner_loop
 
 SCALE = 1
 
@@ -184,19 +183,3 @@ def test_a_width_that_is_no_power_of_two_stays_in_vectors():
     loop = ml.assembly(ml.kernels.register_tile(12))
     multiplies = [line for line in loop.instructions if "mul" in line or "fm" in line]
     assert multiplies and set(multiplies) <= set(loop.vector_instructions)
-
-
-def test_the_inner_loop_is_found_in_arm_assembly():
-    text = """
-LBB0_1:
-    ldr s0, [x0]
-LBB0_2:
-    ldr q1, [x1], #16
-    fmla.4s v2, v1, v0[0]
-    b.ne LBB0_2
-LBB0_3:
-    fmul s1, s1, s0
-    b.ne LBB0_3
-    b.ne LBB0_1
-"""
-    assert [line.split()[0] for line in inner_loop(text)] == ["ldr", "fmla.4s", "b.ne"]

@@ -72,7 +72,10 @@ class Writer:
             f"{self.element('a')} * {y}",
             f"{x} - {y}",
             f"{x} / {self.pick('2', '0', '-4.0', '(' + y + ' - ' + y + ')')}",
-            f"{self.pick('1.0', '4', 'N')} / {self.pick('2', '(M - 4)', '(N - 5.0)') if self.is_rare() else 2}",
+            (
+                f"{self.pick('1.0', '4', 'N')} / "
+                f"{self.pick('2', '(M - 4)', '(N - 5.0)') if self.is_rare() else 2}"
+            ),
             f"blend({x}, {self.pick('y=1', '2, y=' + y, 'bias=3, y=2')})",
             f"fetch({row}, {self.index()}{self.pick('', ', 2', ', step=1')})",
             f"sweep({row}[{self.index()} : 3]{self.pick('', ', by=2.0')})",

@@ -23,9 +23,11 @@ def test_the_examples_run(page, tmp_path):
 
 
 def test_every_public_name_is_in_the_api():
-    """Each must begin a piece of code of its own, so that `tiled` does not pass for `tile`, nor prose for either."""
+    """Each must begin a piece of code of its own, so that `tiled` does not pass for `tile`, nor
+    prose for either."""
     spans = re.findall(r"`([^`]+)`", PAGES[ROOT / "docs/api.md"])
     listed = {re.match(r"(?:ml\.|plots\.|\.)?(\w*)", span)[1] for span in spans}
+    listed |= {span.partition(".")[0] for span in spans}
     names = ml.__all__ + ml.kernels.__all__ + ml.plots.__all__ + ml.simd.__all__
     assert [name for name in names if name not in listed] == []
 

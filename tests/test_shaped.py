@@ -34,9 +34,16 @@ FORMS = {
     "jitted": "@numba.njit\n" + RETURNS,
     "six": f"def kernel(A, B, C, M, N, K):{LOOPS}",
     "sizes first": f"def kernel(M, N, K, A, B, C):{LOOPS}",
-    "sizes and returns": f"def kernel(A, B, M, N, K):\n    C = np.zeros((M, N), dtype=A.dtype){LOOPS}    return C\n",
-    "reshapes": f"def kernel(A, B, C, M, N, K):\n    A, B, C = A.reshape(M, K), B.reshape((K, -1)), C.reshape(M, N){LOOPS}",
-    "helper": f"def inner(A, B, C, M, N, K):{LOOPS}\ndef kernel(A, B, C, M, N, K):\n    inner(A, B, C, M, N, K=K)\n",
+    "sizes and returns": (
+        f"def kernel(A, B, M, N, K):\n    C = np.zeros((M, N), dtype=A.dtype){LOOPS}    return C\n"
+    ),
+    "reshapes": (
+        "def kernel(A, B, C, M, N, K):\n    A, B, C = A.reshape(M, "
+        f"K), B.reshape((K, -1)), C.reshape(M, N){LOOPS}"
+    ),
+    "helper": (
+        f"def inner(A, B, C, M, N, K):{LOOPS}\ndef kernel(A, B, C, M, N, K):\n    inner(A, B, C, M, N, K=K)\n"
+    ),
     "knobs": FILLS.replace("C):", "C, TM=4, TN=4, TK=4):"),
     "asserts": RETURNS.replace(
         SIZES,
@@ -93,7 +100,10 @@ def test_a_shaped_kernel_is_shared_among_threads(form):
         ),
         (
             tasks.transpose,
-            "def kernel(M, N, a, out):\n    for at in range(M * N):\n        out[at % N * M + at // N] = a[at]",
+            (
+                "def kernel(M, N, a, out):\n    for at in range(M * N):\n"
+                "        out[at % N * M + at // N] = a[at]"
+            ),
         ),
         (tasks.transpose_in_place, "def kernel(A):\n    A[:] = A.T.copy()"),
         (tasks.dot, "def kernel(x, y):\n    return sum(p * q for p, q in zip(x, y))"),
@@ -322,7 +332,8 @@ def test_whole_array_work_is_checked_raced_and_read_once(text, reads):
 
 def test_a_limit_of_the_simulator_is_called_that():
     kernel = made(
-        "def kernel(X, Y, Z):\n    for i, k in np.ndindex(X.shape):\n        Z[i] += X[i, k] * Y[k].astype(np.float32)"
+        "def kernel(X, Y, Z):\n    for i, k in np.ndindex(X.shape):\n"
+        "        Z[i] += X[i, k] * Y[k].astype(np.float32)"
     )
     with pytest.raises(ml.LimitError, match="compiles, but .* a limit of the simulator"):
         ml.simulate(kernel, *square(200))

@@ -273,7 +273,8 @@ def kernel(a, b, c, M, N, K):
     for i in range(M):
         for k in range(K):
             for j in range(0, N // W * W, W):
-                simd.store(c, i * N + j, simd.load(c, i * N + j, W) + simd.load(b, k * N + j, W) * a[i * K + k])
+                terms = simd.load(b, k * N + j, W) * a[i * K + k]
+                simd.store(c, i * N + j, simd.load(c, i * N + j, W) + terms)
             for j in range(N // W * W, N):
                 c[i * N + j] += a[i * K + k] * b[k * N + j]
 """

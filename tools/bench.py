@@ -2,6 +2,7 @@
 
 import io
 import os
+import runpy
 import statistics
 import subprocess
 import sys
@@ -117,13 +118,24 @@ def simulator() -> None:
             peak = worker.call(eval, PEAK_MEGABYTES, {}) if sys.platform == "linux" else 0
             print(f"ijk at {n}, {cache}: {4 * n**3:,} accesses in {took:.2f} s, worker's peak {peak:.0f} MiB")
         worker.stop()
+    levels = [ml.Cache(2**15, 64, 8), ml.Cache(2**19, 64, 8), ml.Cache(2**25, 64, 16)]
+    for n in 128, 512:
+        arguments = ml.operands(normal(n, n), normal(n, n))
+        pairs = [
+            [seconds(ml.simulate, kernels.ijk, *arguments, cache=levels[:depth]) for depth in (1, 3)]
+            for _ in range(3)
+        ]
+        peak = worker.call(eval, PEAK_MEGABYTES, {}) if sys.platform == "linux" else 0
+        ratio = statistics.median(three / one for one, three in pairs)
+        print(f"ijk at {n}: three levels take {ratio:.2f} times as long as one, worker's peak {peak:.0f} MiB")
 
 
 def verbs() -> None:
     """Today's library and release 0.1.0 take turns, each in a process that stays open as a notebook does."""
     with tempfile.TemporaryDirectory() as released:
         archive = subprocess.check_output(["git", "archive", RELEASE, "matlab_lib"], cwd=TOOLS.parent)
-        tarfile.open(fileobj=io.BytesIO(archive)).extractall(released, filter="data")
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(released, filter="data")
         notebooks = [
             subprocess.Popen(
                 [sys.executable, TOOLS / "edited_kernels.py"],
@@ -179,8 +191,7 @@ def shaped() -> None:
         entrants = {}
         for label, (parameters, start, term) in forms.items():
             loops = [
-                f"{' ' * depth}for {v} in range({dict(i='M', j='N', k='K')[v]}):"
-                for depth, v in enumerate(order, 1)
+                f"{' ' * depth}for {v} in range({'MNK'['ijk'.index(v)]}):" for depth, v in enumerate(order, 1)
             ]
             lines = [
                 f"def kernel({parameters}):",
@@ -197,8 +208,21 @@ def shaped() -> None:
     print(f"check of the reshaping kernel: {seconds(ml.check, entrants['reshapes']):.1f} s")
 
 
+def repairs() -> None:
+    """The kernels that test `profile`: is each really faster once its finding is repaired?"""
+    rows = []
+    for name, (kind, slow, repaired, make) in runpy.run_path(TOOLS.parent / "tests/slow_kernels.py")[
+        "CASES"
+    ].items():
+        times = ml.stopwatch({"slow": slow, "repaired": repaired}, *make()).seconds
+        rows.append([name, kind, times["slow"] / times["repaired"]])
+    print(ml.plots.table(rows, ["", "finding", "times as fast"]))
+    for kernel in kernels.ijk, kernels.ikj, kernels.packed():
+        print(f"profile({kernel.__name__}) at 256 cubed: {seconds(ml.profile, kernel):.1f} s")
+
+
 if __name__ == "__main__":
-    sections = {f.__name__: f for f in (matmul, start, simulator, ladder, transposes, verbs, shaped)}
+    sections = {f.__name__: f for f in (matmul, start, simulator, ladder, transposes, verbs, shaped, repairs)}
     if unknown := set(sys.argv[1:]) - sections.keys():
         sys.exit(f"There is no section {min(unknown)}. Choose from: {', '.join(sections)}.")
     print(ml.this_machine(), f"BLAS      {blas_name()}", f"kernel    {kernels.block_sizes()}", sep="\n")

@@ -1,4 +1,4 @@
-"""For bench.py: reads jobs such as "check ijk", and prints how long each takes on a kernel never seen before."""
+"""For bench.py: reads jobs such as "check ijk", and prints how long each takes on a new kernel."""
 
 import inspect
 import linecache

@@ -1,4 +1,4 @@
-"""Copies a kernel with its helpers, so that an engine can change what their names mean and leave yours alone."""
+"""Copies a kernel with its helpers, so that an engine can change what the names in the copy mean."""
 
 import builtins
 import dis

@@ -18,6 +18,10 @@ SIMULATED_TERMS_IN_PYTHON = 128**3
 SIMULATED_LINES = 20_000_000
 QUICK_LINES = 20_000  # a run this short is over before it could be compiled
 
+LEVELS = 4
+PROFILED_TERMS = 1024**3
+ASSEMBLY_SECONDS = 10
+
 MULTIPLIED_TERMS_IN_PYTHON = 256**3
 
 CHECKED_ELEMENTS = 250_000
@@ -26,6 +30,7 @@ EXPLAINED_TERMS = 2_500_000  # a failure in machine code is run again in Python 
 CHECK_SECONDS = 300  # for one shape. Steps decide the verdict: this only ends a wait on something else
 
 RACED_SIDE = 4096
+RACED_ELEMENTS = 3 * RACED_SIDE**2
 THREADS = 256
 
 REGISTERS = 100  # more values than this, held outside the buffers at one time, are memory

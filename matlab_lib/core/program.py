@@ -3,7 +3,7 @@
 import inspect
 import linecache
 from dataclasses import dataclass
-from types import FunctionType
+from types import CodeType, FunctionType
 
 from ..kernels.naming import Kernel, name_of
 from .copies import Copier, undecorated
@@ -15,6 +15,7 @@ class Program:
     name: str
     kernel: Kernel  # as it was given
     function: Kernel  # under any Numba decorator
+    codes: tuple[CodeType, ...]  # its own and its helpers'
     signature: inspect.Signature
     uses: Uses
     is_shaped: bool  # it needs its arrays with their axes, even when it is given their sizes too
@@ -61,7 +62,15 @@ def understand(kernel: Kernel) -> Program:
     uses = uses_of(body, signature.parameters)
     is_fastmath = bool(options.pop("fastmath", False))
     return Program(
-        name_of(kernel), kernel, function, signature, uses, bool(uses.shaped_by), is_fastmath, tuple(options)
+        name_of(kernel),
+        kernel,
+        function,
+        tuple(f.__code__ for f in copier.originals.values()),
+        signature,
+        uses,
+        bool(uses.shaped_by),
+        is_fastmath,
+        tuple(options),
     )
 
 

@@ -30,7 +30,8 @@ IS_KERNEL = "__kernel__"  # among the globals of a kernel's copy, whatever its m
 
 @cache
 def is_machinery(module: str | None) -> bool:
-    """True of the code that a kernel runs on. It goes by name, so it does not matter where that is installed."""
+    """True of the code that a kernel runs on.
+    It goes by name, so it does not matter where that is installed."""
     package, _, rest = (module or "").partition(".")
     is_taught = package == "matlab_lib" and rest.partition(".")[0] == "kernels"
     is_generated = package.startswith(("_frozen_importlib", "namedtuple_"))

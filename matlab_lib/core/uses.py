@@ -1,6 +1,6 @@
 """Reads from a kernel's source how it uses its parameters: as flat arrays, as matrices, or as sizes.
 
-Only a use that makes no sense on a flat buffer counts as a matrix's, so a flat kernel is never mistaken for one.
+Only a use that makes no sense on a flat buffer counts as a matrix's, so a flat kernel stays flat.
 """
 
 import ast

@@ -176,7 +176,11 @@ def _rows(op: Operation, role: str) -> list[list]:
         label = f" {_SIGNS[kind]} ".join(operand[0] for operand in operands)
     elif not op.values:
         return [[kind, role, ["…"]]]
-    elif len(op.values) == 1 and op.kind == kind and kind not in ("splat", "set", "minimum"):
+    elif (
+        len(op.values) == 1
+        and op.kind == kind
+        and kind not in ("splat", "set", "minimum", "maximum", "negate")
+    ):
         label = f"{kind}({', '.join(operand[0] for operand in operands)})"
     else:
         label = {"splat": "splat into every lane", "set": "start from"}.get(kind, f"{kind}, lane by lane")

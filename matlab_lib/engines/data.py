@@ -71,7 +71,8 @@ class Datum:
 
 
 def lend_attributes(wrapper: type, real: type) -> None:
-    """Send the rest of `real`'s attributes to `_attribute`. A `__getattr__` would slow down all the others."""
+    """Send the rest of `real`'s attributes to `_attribute`.
+    A `__getattr__` would slow down all the others."""
     for name in set(dir(real)) - set(dir(wrapper)):
         if not name.startswith("_"):
             setattr(wrapper, name, property(operator.methodcaller("_attribute", name)))

@@ -31,6 +31,7 @@ class Outcome:
     returned: Any
     returned_memory: Memory | None = None  # the buffer that `returned` is a view of, if that is known
     lines: int = 0  # of Python, with work on whole arrays counted as several
+    turns: int = 0  # of loops in machine code, if the budget limits them
 
     def answer(self, arguments: Arguments, shape: Shape) -> np.ndarray:
         """What the kernel stored in its output or, if it was given none, returned."""

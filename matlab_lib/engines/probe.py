@@ -55,13 +55,30 @@ def in_brief(left_out: Sequence[LeftOut]) -> list[str]:
     return [str(gap) for gap in left_out if firsts[gap.kind] is gap]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Tally:
     """What one level of cache saw."""
 
     accesses: int
     evictions: int
-    misses: dict[str, int]  # by buffer
+    misses: Counter[str]  # by buffer
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What one line of a kernel did to one buffer."""
+
+    file_line: tuple[str, int]
+    place: Place
+    buffer: str
+    accesses: int
+    misses: tuple[int, ...]  # at each level
+    any_slot_misses: tuple[int, ...]  # at each level, had that one been fully associative
+    tlb_misses: int
+    first_touches: int  # of the first level's lines
+    used: float  # the share of the lines that it fetched into the first level that was used before they left
+    jumps: int  # first-level misses that were far from the access before
+    stride: int  # the usual length of those jumps, in elements
 
 
 class Probe:
@@ -74,6 +91,8 @@ class Probe:
     ] = ()  # a probe that needs only their `tallied` counts can listen to machine code
 
     counts: Counter[str] | None = None  # if set, arithmetic on two numbers is added here, to save a call
+
+    is_by_line = False  # it is told an Entry for each line and buffer, in place of a Tally for each level
 
     def begin(self) -> None:
         """Called as a run starts, and again if it starts over."""
@@ -103,5 +122,8 @@ class Probe:
         """Called now and then between lines, and at the end. What it gives back stops the run."""
         return None
 
-    def tallied(self, levels: list[Tally]) -> None:
+    def turned(self, turns: int) -> None:
+        """Called now and then with how far a run in machine code has come, if it is heard by line."""
+
+    def tallied(self, counts: list) -> None:
         """Called, in place of all those, after a run in machine code."""

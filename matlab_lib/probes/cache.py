@@ -1,14 +1,16 @@
-"""Counts a kernel's cache misses: one level, least recently used, write-allocate, cold at the start."""
+"""Counts a kernel's cache misses: least recently used, write-allocate, cold at the start."""
 
-from collections import OrderedDict, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import numpy as np
 
+from ..core import limits
 from ..core.memory import Layout, Memory
 from ..engines.probe import LeftOut, Probe, Tally, in_brief
-from ..errors import counted
+from ..errors import counted, require_within
 from ..machine import Cache
 from .trace import Trace
 
@@ -22,12 +24,22 @@ class Simulation:
     misses_by_buffer: dict[str, int]
     left_out: tuple[LeftOut, ...] = field(default=(), compare=False)  # the counts are complete only if empty
 
+    below: tuple["Simulation", ...] = ()
+
+    @property
+    def levels(self) -> tuple["Simulation", ...]:
+        """One result for each cache. Each sees only the misses of the one before."""
+        return replace(self, below=()), *self.below
+
     def __repr__(self) -> str:
-        shares = ", ".join(f"{name} {count:,}" for name, count in self.misses_by_buffer.items())
-        rest = f"{counted(self.hits, 'hit')}, {counted(self.evictions, 'eviction')}"
-        return "\n".join(
-            [f"{counted(self.misses, 'miss', 'misses')} ({shares}), {rest}", *in_brief(self.left_out)]
-        )
+        lines = []
+        for n, level in enumerate(self.levels, 1):
+            shares = ", ".join(f"{name} {count:,}" for name, count in level.misses_by_buffer.items())
+            rest = f"{counted(level.hits, 'hit')}, {counted(level.evictions, 'eviction')}"
+            lines.append(
+                f"L{n}: " * bool(self.below) + f"{counted(level.misses, 'miss', 'misses')} ({shares}), {rest}"
+            )
+        return "\n".join([*lines, *in_brief(self.left_out)])
 
 
 @dataclass(slots=True)
@@ -40,65 +52,92 @@ class Touch:
     evicted: int  # a line, or -1
 
 
-class Model(Probe):
-    """The model in plain Python. Machine code drives the one in engines/native/lru.py, and tests tie the two."""
-
-    follows_data = True
+class Level:
+    """One cache in plain Python. Machine code drives the one in engines/native/lru.py, and tests
+    tie the two."""
 
     def __init__(self, cache: Cache) -> None:
-        self.cache, self.caches = cache, (cache,)
-        self._floats, self._set_count, self._ways = cache.line_floats, cache.sets, cache.lines // cache.sets
+        self.floats, self._set_count, self._ways = cache.line_floats, cache.sets, cache.lines // cache.sets
+        self._sets: dict[int, OrderedDict[int, int]] = defaultdict(OrderedDict)  # line to slot, oldest first
+        self.tally = Tally(0, 0, Counter())
+
+    def touch(self, line: int, owner: str) -> Touch:
+        which = line % self._set_count
+        resident, evicted = self._sets[which], -1
+        self.tally.accesses += 1
+        if is_hit := line in resident:
+            resident.move_to_end(line)
+        else:
+            self.tally.misses[owner] += 1
+            slot = which * self._ways + len(resident)
+            if len(resident) == self._ways:
+                evicted, slot = resident.popitem(last=False)
+                self.tally.evictions += 1
+            resident[line] = slot
+        return Touch(line, resident[line], is_hit, evicted)
+
+
+class Model(Probe):
+    follows_data = True
+
+    def __init__(self, *caches: Cache) -> None:
+        self.caches = caches
         self.begin()
 
     def begin(self) -> None:
         super().begin()
-        self.layout = Layout(self._floats)
-        self._accesses = self._evictions = 0
-        self._misses: dict[str, int] = {}
-        self._sets: dict[int, OrderedDict[int, int]] = defaultdict(OrderedDict)  # line to slot, oldest first
+        self._first, *self._below = map(Level, self.caches)
+        self._tallies = [level.tally for level in (self._first, *self._below)]
+        self.layout = Layout(self._first.floats)
 
     def allocated(self, memory: Memory) -> None:
         self.layout.add(memory)
-        if not memory.is_scratch:
-            self._misses[memory.name] = 0
 
     def accessed(
         self, kind: str, memory: Memory, offsets: Sequence[int], touches: list[Touch] | None = None
     ) -> None:
         start, previous = self.layout.start[memory], -1
         for offset in offsets:
-            if (line := (start + offset) // self._floats) == previous:  # a vector touches each line once
+            if (
+                line := (start + offset) // self._first.floats
+            ) == previous:  # a vector touches each line once
                 continue
-            previous, which = line, line % self._set_count
-            resident, evicted = self._sets[which], -1
-            self._accesses += 1
-            if is_hit := line in resident:
-                resident.move_to_end(line)
-            else:
-                self._misses[memory.name] = self._misses.get(memory.name, 0) + 1
-                slot = which * self._ways + len(resident)
-                if len(resident) == self._ways:
-                    evicted, slot = resident.popitem(last=False)
-                    self._evictions += 1
-                resident[line] = slot
+            previous, touch = line, self._first.touch(line, memory.name)
             if touches is not None:
-                touches.append(Touch(line, resident[line], is_hit, evicted))
+                touches.append(touch)
+            for level in () if touch.is_hit else self._below:
+                if level.touch((start + offset) // level.floats, memory.name).is_hit:
+                    break
 
-    def tallied(self, levels: list[Tally]) -> None:
-        self._accesses, self._evictions, self._misses = (
-            levels[0].accesses,
-            levels[0].evictions,
-            levels[0].misses,
-        )
+    def tallied(self, counts: list[Tally]) -> None:
+        self._tallies = counts
 
     def result(self, arguments: Sequence[Memory]) -> Simulation:
         """The arguments' misses come first, in their order, and then the others by name."""
-        names = dict.fromkeys([*(memory.name for memory in arguments), *sorted(self._misses)])
-        misses = sum(self._misses.values())
-        by_buffer = {name: self._misses[name] for name in names}
-        return Simulation(
-            self.cache, self._accesses - misses, misses, self._evictions, by_buffer, tuple(self.left_out)
+        levels = []
+        for cache, tally in zip(self.caches, self._tallies, strict=True):
+            names, misses = (
+                [*(memory.name for memory in arguments), *sorted(+tally.misses)],
+                tally.misses.total(),
+            )
+            by_buffer = {name: tally.misses[name] for name in names}
+            levels.append(
+                Simulation(
+                    cache, tally.accesses - misses, misses, tally.evictions, by_buffer, tuple(self.left_out)
+                )
+            )
+        return replace(levels[0], below=tuple(levels[1:]))
+
+
+def checked_levels(cache: object) -> tuple[Cache, ...]:
+    """One cache, or a list of them with the nearest first."""
+    levels = tuple(map(checked_cache, cache if isinstance(cache, list | tuple) and cache else [cache]))
+    require_within(len(levels), limits.LEVELS, "the model has levels")
+    if any(far.line_bytes % near.line_bytes for near, far in pairwise(levels)):
+        raise ValueError(
+            "each level's line must be a whole number of the lines before it. Is the nearest first?"
         )
+    return levels
 
 
 def checked_cache(cache: object) -> Cache:

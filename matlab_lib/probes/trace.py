@@ -80,7 +80,8 @@ class Trace:
     def steps(self) -> list[Operation]:
         if self.operations is None:
             raise LimitError(
-                f"the player draws up to {limits.DRAWN_OPERATIONS:,} operations on {limits.DRAWN_ELEMENTS:,} elements, "
+                f"the player draws up to {limits.DRAWN_OPERATIONS:,} "
+                f"operations on {limits.DRAWN_ELEMENTS:,} elements, "
                 f"and this run of {self.name} is larger. Trace a smaller case (a 24 x 24 product fits), "
                 "or use ml.simulate to count misses at this size."
             )
@@ -129,7 +130,7 @@ class Recorder(Probe):
         self.counts = None
         self._log = array("q")  # an access is its offset, under its position in `_sources`
         self._sources: list[tuple[str, str]] = []  # a buffer's name, and a kind of access
-        self._elements = self._max_accesses = self._lane_multiplies = 0
+        self._elements = self._max_accesses = self._lane_multiplies = self._lane_divisions = 0
         self._calls: list[_Call] = []
         self._moment: Moment | None = None
         self._held: dict[str, tuple] = {}
@@ -150,7 +151,7 @@ class Recorder(Probe):
             multiplies=counts["multiply"] + self._lane_multiplies,
             vector_multiplies=counts["fma"] + counts["vector multiply"],
             scalar_multiplies=counts["multiply"],
-            divisions=counts["divide"],
+            divisions=counts["divide"] + self._lane_divisions,
             counts=counts,
             elements=elements,
             buffers={memory.name: memory.array for memory in self.initial},
@@ -203,7 +204,8 @@ class Recorder(Probe):
         if type(result) is simd.Vector:
             multiplies *= len(result._lanes)
             self._lane_multiplies += multiplies
-            kind = kind if kind in ("fma", "splat", "minimum") else f"vector {kind}"
+            self._lane_divisions += len(result._lanes) * (kind == "divide")
+            kind = f"vector {kind}" if kind in ("add", "subtract", "multiply", "divide") else kind
         self._counts[kind] += 1
         if self.operations is not None and kind != "lane":
             self._record(kind, _floats(result), operands=tuple(map(_floats, operands)), multiplies=multiplies)

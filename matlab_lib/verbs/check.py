@@ -64,9 +64,7 @@ def check(kernel: Kernel, *, task: Task | None = None) -> Report:
 
 @np.errstate(all="ignore")
 def judge(kernel: Kernel, task: Task | None) -> tuple[Report, Exam | None]:
-    is_assumed, task = task is None, tasks.product if task is None else task
-    if not isinstance(task, Task):
-        raise TypeError(f"task must be one of ml.tasks or an ml.Task, not a {type(task).__name__}")
+    is_assumed, task = task is None, tasks.checked_task(task)
     try:
         exam = _exam(kernel, task)
     except (TypeError, ValueError) as error:

@@ -110,6 +110,7 @@ def _by_width(trial: Trial) -> Iterator[tuple[str, str, np.ndarray]]:
             yield f"block {width}", lost, expected - first[last_block]
             for mistake, sentence, again in _from_zero(name, K, width):
                 yield mistake, sentence, first[whole] + first[again]
+        index: np.ndarray
         for name, size, index in zip(
             axes.split(), expected.shape, np.indices(expected.shape, sparse=True), strict=True
         ):

@@ -15,7 +15,7 @@ from ..core.program import Program
 from ..errors import as_float32, require_within, whole_number
 from ..kernels.naming import Kernel
 from ..machine import Cache, this_machine
-from ..probes.cache import Model, Simulation, checked_cache
+from ..probes.cache import Model, Simulation, checked_levels
 from ..probes.trace import ADVICE, Recorder, Trace, require_traceable
 
 IN_PYTHON = engines.Budget(limits.TRACE_SECONDS, limits.TRACED_LINES, turns=0)
@@ -50,29 +50,33 @@ def _notes(result: Trace, arrays: dict[str, object]) -> Iterator[str]:
         are_arrays = isinstance(array, np.ndarray) and isinstance(other, np.ndarray)
         is_shared = array is other or (are_arrays and np.shares_memory(array, other))
         if is_shared and any(access.is_write and access.buffer == name for access in result.accesses):
-            yield f"Note: {name} and {other_name} share memory, but each was copied, so {other_name} never saw the writes to {name}."
+            yield (
+                f"Note: {name} and {other_name} share memory, but each was copied, "
+                f"so {other_name} never saw the writes to {name}."
+            )
     for name, array in arrays.items():
         if (number := first_rounded(array)) is not None:
             yield f"Note: {name} holds {number:,}, which float32 rounds to {int(np.float32(number)):,}."
 
 
 def simulate(
-    kernel: Kernel, *args: object, cache: Cache | None = None, time_limit: int | None = None
+    kernel: Kernel, *args: object, cache: Cache | Sequence[Cache] | None = None, time_limit: int | None = None
 ) -> Simulation:
     """Count hits and misses as `kernel` runs on copies of `args`, by default in this machine's L1."""
-    cache = checked_cache(this_machine().caches[0] if cache is None else cache)
+    caches = checked_levels(this_machine().caches[0] if cache is None else cache)
     program = engines.admit(kernel, args)
     form, given, terms = fit(program, args)
     require_within(terms, limits.SIMULATED_TERMS, "simulate takes M * N * K", "That is 2048 cubed.")
     arguments = arrange(form, given, terms)
-    return simulated(program, arguments, [cache], counting_budget(arguments, time_limit))
+    return simulated(program, arguments, caches, counting_budget(arguments, time_limit, len(caches)))
 
 
-def counting_budget(arguments: Arguments, time_limit: int | None) -> engines.Budget:
+def counting_budget(arguments: Arguments, time_limit: int | None, cost: int) -> engines.Budget:
+    """`cost` is about how many caches each access goes through."""
     work = arguments.terms or arguments.elements**1.5
     seconds = None if time_limit is None else whole_number(time_limit, "time_limit")
     return engines.Budget(
-        seconds or 10 + 2e-7 * work,
+        seconds or 10 + 2e-7 * work * cost,
         limits.SIMULATED_LINES,
         quick_lines=limits.QUICK_LINES,
         python_terms=limits.SIMULATED_TERMS_IN_PYTHON,

@@ -66,7 +66,10 @@ def _repeated_rows(exam: Exam, failure: Trial) -> str:
         len(failure.actual) > 1 and failure.actual.any() and (failure.actual == failure.actual[0]).all()
     )
     if is_one_list or (are_alike and exam.program.uses.repeated_row):
-        return "Every row is the same list. `[[0] * n] * m` repeats one row, and `[[0] * n for _ in range(m)]` makes m."
+        return (
+            "Every row is the same list. `[[0] * n] * m` repeats one row, "
+            "and `[[0] * n for _ in range(m)]` makes m."
+        )
     return ""
 
 
@@ -79,7 +82,10 @@ def _blank_memory(exam: Exam, failure: Trial) -> str:
     ):
         return ""
     name, place = failure.witness.blank_read
-    return f"{name} comes from np.empty, and line {place.line} reads it before it is written. Use np.zeros for a sum."
+    return (
+        f"{name} comes from np.empty, and line {place.line} reads it before it is written. "
+        "Use np.zeros for a sum."
+    )
 
 
 def _mixed_indices(exam: Exam, failure: Trial) -> str:
@@ -144,7 +150,8 @@ def _precision(exam: Exam, failure: Trial, failed: list[Trial]) -> str:
 
 
 def _is_rounding(exam: Exam, trial: Trial) -> bool:
-    """Its errors are those of rounding on inputs all as large as the largest, and do not depend on the scale."""
+    """Its errors are those of rounding on inputs all as large as the largest, and do not depend on
+    the scale."""
     case = trial.case
     largest = max(abs(x).max() for x in case.inputs)
     at_most = 16 * replace(case, inputs=[np.full_like(x, largest) for x in case.inputs]).allowed.max()
@@ -207,7 +214,10 @@ def _nothing_stored(exam: Exam, trial: Trial) -> str:
         and trial.returned is not ...
         and np.any(trial.returned)
     ):
-        return f"It returns a result but stores nothing. A kernel that is given {out} answers by writing into it."
+        return (
+            "It returns a result but stores nothing. "
+            f"A kernel that is given {out} answers by writing into it."
+        )
     if _has_gap(exam):
         return UNWRITTEN
     if has_read:

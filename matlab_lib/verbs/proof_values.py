@@ -88,7 +88,10 @@ _BUILT_IN: tuple = (
     np.float64,
     print,
 )
-_BUILT_IN += (np.asarray, *MAKERS)
+# Functions from numbers to a float. Whatever they give, no index may be made of it.
+OF_DATA = [f for name, f in vars(math).items() if callable(f) and name not in ("frexp", "modf")]
+OF_DATA += [f for f in vars(np).values() if isinstance(f, np.ufunc) and f.nout == 1 and not f.signature]
+_BUILT_IN += (np.asarray, *MAKERS, *OF_DATA)
 _RING = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
 _DIVISIONS = {ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod}
 
@@ -164,7 +167,9 @@ def arithmetic(op: type, x: Any, y: Any) -> Any:
         if op in _DIVISIONS and y.is_exact and y.low:
             return _DIVISIONS[op](x, y.low)
         return Number("is not made with +, -, *, or with // or % by a constant other than 0")
-    numbers = [as_number(value) for value in (x, y) if not (isinstance(value, Vector) and op in _RING)]
+    numbers = [
+        as_number(value) for value in (x, y) if not (isinstance(value, Vector) and op in (*_RING, ast.Div))
+    ]
     if len(numbers) < 2:
         return x if isinstance(x, Vector) else y
     return x if isinstance(x, Number) else y

@@ -24,6 +24,7 @@ from ..engines.standins import MAKERS
 from ..kernels.naming import Kernel
 from .intervals import Interval, between, larger, smaller, turns
 from .proof_values import (
+    OF_DATA,
     ONE,
     UNSET,
     Buffer,
@@ -347,6 +348,9 @@ class _Prover:
         return known(None) if result is None else result
 
     def built_in(self, function: Callable, args: list) -> Any:
+        if any(function is each for each in OF_DATA) and len(args) == getattr(function, "nin", len(args)):
+            numbers = [as_number(value) for value in args]
+            return numbers[0] if numbers else Number()
         match function.__name__, args:
             case "range", [_] | [_, _] | [_, _, _]:
                 start, stop, step = [*([Interval(0)] if len(args) == 1 else []), *args, ONE][:3]

@@ -1,8 +1,10 @@
-"""Checks product kernels, then times them beside the BLAS that NumPy uses."""
+"""Times the kernels that `check` passes, beside NumPy."""
 
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from .. import interrupts
 from ..core import limits
 from ..core.arguments import Form, arrange
 from ..engines import Budget
+from ..engines.native import worker
 from ..engines.native.laps import Runner
 from ..engines.native.snapshot import snapshot
 from ..errors import KernelError, require_within, whole_number
@@ -18,6 +21,7 @@ from ..kernels.naming import Kernel
 from ..machine import measured
 from . import tasks
 from .check import judge
+from .tasks import Sizes, Task
 from .timing import TIME_LIMIT, labelled, progress, spread, take_laps
 from .trials import FRACTIONS, Case, case_of
 
@@ -26,7 +30,7 @@ BLAS = "BLAS"
 
 @dataclass(frozen=True)
 class Entry:
-    flops: int
+    flops: int  # 0 if they are not known
     laps: Sequence[float] = ()  # seconds for one call, in each round
     problem: str = ""  # why it has no time, if it has none
     is_fastmath: bool = False
@@ -38,7 +42,7 @@ class Entry:
 
     @property
     def gflops(self) -> float:
-        return self.flops / self.seconds / 1e9
+        return (self.flops or math.nan) / self.seconds / 1e9
 
     @property
     def spread(self) -> float:
@@ -47,25 +51,30 @@ class Entry:
 
 @dataclass(frozen=True, repr=False)
 class Race:
-    shape: tuple[int, int, int]
+    shape: Sizes
     threads: int
     entries: dict[str, Entry]
-    blas: Entry
+    blas: Entry  # NumPy's answer, which for a product is BLAS
     blas_name: str
+    rival: str = BLAS
 
     def _timed(self) -> dict[str, Entry]:
         timed = {label + " (fastmath)" * e.is_fastmath: e for label, e in self.entries.items() if e.laps}
-        return timed | {BLAS: self.blas}
+        return timed | {self.rival: self.blas}
+
+    def _figure(self, seconds: float) -> float:
+        """GFLOP/s for a product. Another task's operations are not known, so it gets milliseconds."""
+        return self.blas.flops / seconds / 1e9 if self.rival == BLAS else seconds * 1e3
 
     def __repr__(self) -> str:
         from ..display.plots import table
 
-        timed = self._timed()
+        timed, is_product = self._timed(), self.rival == BLAS
         baseline = next(iter(timed.values()))
         rows = [
             (
                 label,
-                measured(entry.gflops, ".3g" if entry.gflops < 999 else ".0f"),
+                measured(figure := self._figure(entry.seconds), ".3g" if figure < 999 else ".0f"),
                 measured(entry.spread, ".0%"),
                 measured(f"{baseline.seconds / entry.seconds:.1f}x"),
                 measured(self.blas.seconds / entry.seconds, ".1%"),
@@ -73,10 +82,12 @@ class Race:
             for label, entry in timed.items()
         ]
         threads = "one thread" if self.threads == 1 else f"{self.threads} threads"
+        rival = f"BLAS is {measured(self.blas_name)}" if is_product else "NumPy is the task's own answer"
+        header = ["", "GFLOP/s" if is_product else "ms", "spread", "speed-up", f"of {self.rival}"]
         return "\n".join(
             [
-                f"{' x '.join(map(str, self.shape))}, float32, {threads}. BLAS is {measured(self.blas_name)}",
-                repr(table(rows, ["", "GFLOP/s", "spread", "speed-up", "of BLAS"])),
+                f"{' x '.join(map(str, self.shape))}, float32, {threads}. {rival}",
+                repr(table(rows, header)),
                 *(note for entry in timed.values() for note in entry.notes),
                 *(f"\n{label} has no time. {e.problem}" for label, e in self.entries.items() if e.problem),
             ]
@@ -85,13 +96,12 @@ class Race:
     def plot(self) -> Any:
         from ..display.plots import bars
 
-        timed = self._timed()
-        ranges = {
-            label: (e.flops / max(e.laps) / 1e9, e.flops / min(e.laps) / 1e9) for label, e in timed.items()
-        }
-        rates = {label: entry.gflops for label, entry in timed.items()}
-        title = "Longer is faster. Whiskers run from the slowest lap to the fastest."
-        return bars(rates, title=title, x="GFLOP/s", ranges=ranges)
+        laps = {label: list(map(self._figure, entry.laps)) for label, entry in self._timed().items()}
+        ranges = {label: (min(each), max(each)) for label, each in laps.items()}
+        figures = {label: self._figure(entry.seconds) for label, entry in self._timed().items()}
+        better, unit = ("Longer", "GFLOP/s") if self.rival == BLAS else ("Shorter", "milliseconds")
+        title = f"{better} is faster. Whiskers run from the slowest lap to the fastest."
+        return bars(figures, title=title, x=unit, ranges=ranges)
 
     def _ipython_display_(self) -> None:
         from IPython.display import display
@@ -101,20 +111,32 @@ class Race:
 
 
 def race(
-    kernels: Any, *, n: int | tuple[int, int, int] = 512, threads: int = 1, time_limit: int = TIME_LIMIT
+    kernels: Any,
+    *,
+    n: int | Sizes = 512,
+    threads: int = 1,
+    time_limit: int = TIME_LIMIT,
+    task: Task | None = None,
 ) -> Race:
-    """Time a list of kernels, or a dict by label, at size n or (M, N, K). The first is the baseline.
+    """Time a list of kernels, or a dict by label. `n` is one size for all, or each of the task's: (M, N, K).
 
-    One that is wrong, does not compile, or takes more than `time_limit` seconds a call is reported instead.
+    The first is the baseline. One that is wrong, does not compile, or takes more than `time_limit` seconds a
+    call is reported instead.
     """
-    sides = tuple(n) if isinstance(n, tuple | list) else (n,) * 3
-    if len(sides) != 3:
-        raise ValueError(f"n must be one size or (M, N, K), not {n!r}")
-    M, N, K = (whole_number(side, "n") for side in sides)
-    require_within(max(M, N, K), limits.RACED_SIDE, "race takes sizes")
+    task = tasks.checked_task(task)
+    names, is_product = task.sizes.split(), task.answer is np.matmul and task.buffers == tasks.product.buffers
+    sides = tuple(n) if isinstance(n, tuple | list) else (n,) * len(names)
+    if len(sides) != len(names):
+        raise ValueError(f"n must be one size or ({', '.join(names)}), not {n!r}")
+    sides = tuple(whole_number(side, "n") for side in sides)
+    if is_product:
+        require_within(max(sides), limits.RACED_SIDE, "race takes sizes")
     threads = whole_number(threads, "threads", most=limits.THREADS)
-    time_limit, entrants = whole_number(time_limit, "time_limit"), labelled(kernels, [BLAS])
-    case, flops = case_of(tasks.product, (M, N, K), FRACTIONS), 2 * M * N * K
+    if threads > 1 and not is_product:
+        raise ValueError("only a product can be shared among threads")
+    rival, flops = (BLAS, 2 * math.prod(sides)) if is_product else ("NumPy", 0)
+    time_limit, entrants = whole_number(time_limit, "time_limit"), labelled(kernels, [rival])
+    case = case_of(task, task._checked(sides, limits.RACED_ELEMENTS), FRACTIONS)
     runners, entries, problems = {}, {}, {}
     with progress(len(entrants), "checking") as bar:
         for label, kernel in entrants.items():
@@ -125,17 +147,28 @@ def race(
             except Exception as error:
                 problems[label] = error
             bar.update()
-    runners[BLAS] = Runner(np.matmul, arrange(Form((0, 1, 2), list("ABC"), True), case.args), threads)
+    buffers = arrange(Form(tuple(range(len(task.buffers))), list(task.buffers), True), case.args)
+    runners[rival] = Runner(np.matmul if is_product else partial(_store, task.answer), buffers, threads)
+    if not is_product:
+        worker.forget_reloaded()
     laps = take_laps(runners, time_limit, problems)
-    if BLAS in problems:
-        raise problems[BLAS]
-    entries = {
-        label: Entry(flops, problem=_in_words(problems[label]))
-        if label in problems
-        else replace(entries[label], laps=laps[label])
-        for label in entrants
-    }
-    return Race((M, N, K), threads, entries, Entry(flops, laps[BLAS]), blas_name())
+    if rival in problems:
+        raise problems[rival]
+    entries = {label: replace(entry, laps=laps[label]) for label, entry in entries.items() if label in laps}
+    entries |= {label: Entry(flops, problem=_in_words(error)) for label, error in problems.items()}
+    return Race(
+        sides,
+        threads,
+        {label: entries[label] for label in entrants},
+        Entry(flops, laps[rival]),
+        blas_name(),
+        rival,
+    )
+
+
+def _store(answer: Kernel, *buffers: np.ndarray) -> None:
+    """The task's answer, left where a kernel leaves its own."""
+    buffers[-1][...] = np.reshape(answer(*buffers[:-1] or buffers), buffers[-1].shape)
 
 
 def _qualify(kernel: Kernel, case: Case, budget: Budget, flops: int) -> tuple[Runner, Entry]:
@@ -146,16 +179,15 @@ def _qualify(kernel: Kernel, case: Case, budget: Budget, flops: int) -> tuple[Ru
     if exam.uncompiled:
         raise exam.uncompiled
     trial = exam.trial(case, budget)
-    shape = f"M, N, K = {', '.join(map(str, case.sizes))}"
+    shape = f"{', '.join(case.task.sizes.split())} = {', '.join(map(str, case.sizes))}"
     if trial.error:
         raise trial.error
     if trial.changed:
         raise KernelError(f"It changes its inputs at {shape}.")
     if trial.wrong.any():
-        row, col = np.argwhere(trial.wrong)[0]
-        raise KernelError(
-            f"At {shape}, {trial.wrong.sum():,} entries are wrong, the first at row {row}, column {col}."
-        )
+        first = np.argwhere(trial.wrong)[0].tolist()
+        at = "row {}, column {}".format(*first) if len(first) == 2 else first
+        raise KernelError(f"At {shape}, {trial.wrong.sum():,} entries are wrong, the first at {at}.")
     entry = Entry(flops, is_fastmath=exam.program.is_fastmath, notes=tuple(exam.program.notes))
     return Runner(snapshot(exam.program), exam.arguments(case), budget.threads), entry
 

@@ -19,11 +19,6 @@ def reference(A: Any, B: Any) -> np.ndarray:
     return C
 
 
-def reference_product(A: Any, B: Any) -> np.ndarray:
-    """The same, to within float64's rounding, at a speed that suits `check`."""
-    return np.matmul(*_in_float64(A, B))
-
-
 def tolerance(A: Any, B: Any) -> np.ndarray:
     """The most that rounding can change each entry, whatever the order of the sum: about K u Σ|a||b|."""
     A, B = _in_float64(A, B)

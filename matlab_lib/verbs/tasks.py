@@ -1,7 +1,11 @@
 """The jobs that `check` can set a kernel: their buffers, right answers, shapes and budgets."""
 
+import ast
 import math
+import operator
+import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import permutations
 from typing import Any
@@ -9,10 +13,17 @@ from typing import Any
 import numpy as np
 
 from ..core import limits
-from ..errors import LimitError, ShapeError, whole_number
+from ..errors import LimitError, ShapeError, require_within, whole_number
 from ..machine import Cache
 from ..probes.cache import checked_cache
-from .reference import UNIT_ROUNDOFF, reference_product, tolerance
+from .reference import UNIT_ROUNDOFF, tolerance
+
+_OPERATORS = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+}
 
 Sizes = tuple[int, ...]
 Formula = Callable[..., Any]  # of the input arrays, in float64
@@ -51,11 +62,14 @@ class Task:
         texts = [self.sizes, *self.buffers.values()] if isinstance(self.buffers, Mapping) else []
         if len(texts) < 2 or not all(isinstance(text, str) for text in texts):
             raise TypeError('a task begins with buffers and sizes, such as {"a": "M N", "out": "N M"}, "M N"')
-        for axis in " ".join(self.buffers.values()).split():
-            if axis not in self.sizes.split() and not axis.isdecimal():
-                raise ShapeError(
-                    f"a buffer's shape uses {axis!r}, which is not among the sizes {self.sizes!r}"
-                )
+        # Without the spaces inside an expression, spaces are what parts one axis from the next.
+        tidy = {
+            name: re.sub(r" *(//|[-+*]) *|(\() +| +(\))", r"\1\2\3", text).replace(",", " ")
+            for name, text in self.buffers.items()
+        }
+        object.__setattr__(self, "buffers", tidy)
+        for axis in " ".join(tidy.values()).split():
+            _length(axis, dict.fromkeys(self.sizes.split(), 1))
         if not callable(self.answer):
             raise TypeError(f"answer must be a function of the inputs, not a {type(self.answer).__name__}")
         shapes = sorted({self._checked(sizes) for sizes in self.shapes}, key=lambda s: (math.prod(s), s))
@@ -75,11 +89,12 @@ class Task:
 
     def buffer_shapes(self, sizes: Sizes) -> list[Sizes]:
         named = self.named(sizes)
-        return [tuple(int(named.get(axis, axis)) for axis in text.split()) for text in self.buffers.values()]
+        return [tuple(_length(axis, named) for axis in text.split()) for text in self.buffers.values()]
 
     def work(self, sizes: Sizes) -> int:
-        """A guess at how many steps a kernel takes."""
-        return max(map(math.prod, [sizes, *self.buffer_shapes(sizes)]))
+        """A guess at how many steps a kernel takes. Sizes that depend on each other multiply to far more."""
+        counts = list(map(math.prod, self.buffer_shapes(sizes)))
+        return max(*counts, min(math.prod(sizes), int(sum(counts) ** 1.5)))
 
     def within(
         self,
@@ -96,7 +111,7 @@ class Task:
         sizes = self._checked(sizes)
         if self.work(sizes) > limits.TRACED_TERMS:
             raise LimitError(
-                f"{sizes} is too large for a budget: the sizes may multiply to {limits.TRACED_TERMS:,}",
+                f"{sizes} is too large for a budget: a run may take about {limits.TRACED_TERMS:,} steps",
                 limit=limits.TRACED_TERMS,
                 given=self.work(sizes),
             )
@@ -113,18 +128,48 @@ class Task:
             _spare=self._spare - {sizes},
         )
 
-    def _checked(self, sizes: Any) -> Sizes:
+    def _checked(self, sizes: Any, most: int = limits.CHECKED_ELEMENTS) -> Sizes:
         names = self.sizes.split()
         if not isinstance(sizes, tuple | list) or len(sizes) != len(names):
             raise ShapeError(f"a shape is a tuple of values for ({', '.join(names)}), not {sizes!r}")
         sizes = tuple(whole_number(size, name) for size, name in zip(sizes, names, strict=True))
-        if (elements := sum(map(math.prod, self.buffer_shapes(sizes)))) > limits.CHECKED_ELEMENTS:
-            raise LimitError(
-                f"{sizes} is too large to check: the buffers may hold {limits.CHECKED_ELEMENTS:,} elements in all",
-                limit=limits.CHECKED_ELEMENTS,
-                given=elements,
-            )
+        shapes = self.buffer_shapes(sizes)
+        for (name, text), shape in zip(self.buffers.items(), shapes, strict=True):
+            if min(shape, default=1) < (0 if text.replace(" ", "").isalnum() else 1):
+                raise ShapeError(f"at sizes {sizes}, {name} would have shape {shape}", shapes=(shape,))
+        require_within(
+            sum(map(math.prod, shapes)), most, f"{sizes} is too large: the buffers' elements may number"
+        )
         return sizes
+
+
+def checked_task(task: object) -> Task:
+    """The plain product, unless another is given."""
+    if not isinstance(task, Task | None):
+        raise TypeError(f"task must be one of ml.tasks or an ml.Task, not a {type(task).__name__}")
+    return task or product
+
+
+def _length(axis: str, sizes: Mapping[str, int]) -> int:
+    """The value of an axis such as "H-R+1"."""
+
+    def value(node: ast.AST) -> int:
+        match node:
+            case ast.Constant(int(number)):
+                return number
+            case ast.Name(name) if name in sizes:
+                return sizes[name]
+            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+                with suppress(ZeroDivisionError):
+                    return _OPERATORS[type(op)](value(left), value(right))
+                return 0
+        raise SyntaxError
+
+    try:
+        return sizes[axis] if axis in sizes else value(ast.parse(axis, mode="eval").body)
+    except SyntaxError:
+        made_of = f"the sizes {' '.join(sizes)!r}, whole numbers, and + - * //"
+        raise ShapeError(f"a buffer's shape uses {axis!r}, which is not made of {made_of}") from None
 
 
 def _rotations(*shapes: Sizes) -> list[Sizes]:
@@ -160,22 +205,20 @@ def _with_spare(task: Task, spare: Sequence[Sizes]) -> Task:
     return replace(task, shapes=[*task.shapes, *spare], _spare=frozenset(spare))
 
 
-product = Task(
-    {"a": "M K", "b": "K N", "c": "M N"}, "M N K", reference_product, _TRIPLES, tolerance=tolerance
-)
+product = Task({"a": "M K", "b": "K N", "c": "M N"}, "M N K", np.matmul, _TRIPLES, tolerance=tolerance)
 product = _with_spare(product, _SPARE_TRIPLES)
 
 product_bt = replace(
     product,
     buffers={"a": "M K", "bt": "N K", "c": "M N"},
-    answer=lambda a, bt: reference_product(a, bt.T),
+    answer=lambda a, bt: np.matmul(a, bt.T),
     tolerance=lambda a, bt: tolerance(a, bt.T),
 )
 
 dot = Task(
     {"a": "K", "b": "K", "c": "1"},
     "K",
-    lambda a, b: reference_product([a], b[:, None])[0],
+    lambda a, b: np.matmul(a[None], b),
     [*_SINGLES, *_SPARE_SINGLES, (2053,), (3072,)],
     tolerance=lambda a, b: tolerance([a], b[:, None])[0],
 )

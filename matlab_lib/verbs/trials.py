@@ -161,10 +161,10 @@ class Exam:
         return Trial(case, buffers, returned, error, output.getvalue(), witness)
 
     def in_python(self, case: Case, witness: Witness | None = None) -> Trial:
-        return self.trial(case, engines.Budget(limits.CHECK_SECONDS, _steps(case.sizes), turns=0), witness)
+        return self.trial(case, engines.Budget(limits.CHECK_SECONDS, _steps(case), turns=0), witness)
 
     def in_machine_code(self, case: Case) -> Trial:
-        return self.trial(case, engines.Budget(limits.CHECK_SECONDS, turns=_steps(case.sizes)))
+        return self.trial(case, engines.Budget(limits.CHECK_SECONDS, turns=_steps(case)))
 
     def quickly(self, case: Case) -> Trial:
         """For a search in which only the outcome matters."""
@@ -232,6 +232,6 @@ class Exam:
         return trial
 
 
-def _steps(sizes: Sizes) -> int:
+def _steps(case: Case) -> int:
     """Room for a kernel that walks the whole of a 64 x 64 x 64 tile however little of it is in the matrix."""
-    return 1_000_000 + 10_000 * (max(sizes, default=1) - 1) + 200 * (math.prod(sizes) - 1)
+    return 1_000_000 + 10_000 * (max(case.sizes, default=1) - 1) + 200 * (case.task.work(case.sizes) - 1)

@@ -17,7 +17,8 @@ from ...machine import Cache
 from ..outcome import Budget, Outcome
 from ..probe import Probe
 from . import worker
-from .snapshot import Kinds, Snapshot, snapshot
+from .loops import Loop, Site, inner_loops
+from .snapshot import Kinds, Mode, Snapshot, compiled, kinds_of, snapshot
 from .threads import ready
 
 if TYPE_CHECKING:
@@ -43,36 +44,54 @@ def _trusted(kernel: Kernel, kinds: Kinds) -> "Build":
 def run_each(
     program: Program, cases: Sequence[Arguments], probe: Probe | None, budget: Budget
 ) -> list[Outcome]:
-    caches = probe.caches if probe else ()
-    results, heard = worker.call(_run_each, snapshot(program), cases, caches, replace(budget, output=None))
-    if probe:
-        probe.begin()
-        probe.tallied(heard[0])
-        probe.left_out += heard[1]
-    return [
-        Outcome([after or before for after, before in zip(changed, case.memories, strict=True)], returned)
-        for (changed, returned), case in zip(results, cases, strict=True)
-    ]
+    mode = "checked" if not probe else "profiled" if probe.is_by_line else "watched"
+    job = snapshot(program), cases, mode, probe.caches if probe else (), replace(budget, output=None)
+    results = worker.call(_run_each, *job, on_told=probe.turned if probe else None)
+    outcomes = []
+    for (changed, returned, turns), case in zip(results, cases, strict=True):
+        if probe:
+            probe.begin()
+            probe.tallied(returned[0])
+            probe.left_out += returned[1]
+        memories = [after or before for after, before in zip(changed, case.memories, strict=True)]
+        outcomes.append(Outcome(memories, None if probe else returned, turns=turns))
+    return outcomes
 
 
 def _run_each(
-    kernel: Snapshot, cases: Sequence[Arguments], caches: tuple[Cache, ...], budget: Budget
-) -> tuple:
-    """In the worker. Only what has changed is sent back, and nothing after a run that was only to be counted."""
-    code, call = ready(kernel, cases[0], "watched" if caches else "checked", budget.threads)
+    kernel: Snapshot, cases: Sequence[Arguments], mode: Mode, caches: tuple[Cache, ...], budget: Budget
+) -> list[tuple]:
+    """In the worker. Only what has changed is sent back, and only counts from a run that was to be
+    counted."""
+    code, call = ready(kernel, cases[0], mode, budget.threads)
+    from .counting import count
+
     worker.allow(budget.seconds, kernel.name)
-    results: list[tuple] = []
-    heard = None
+    results = []
     for case in cases:
         own = case.copy()
         code.reset(budget.turns)
-        if caches:
-            heard = code.count(own.views, own.memories, caches)
-            results.append(([None] * len(own.memories), None))
-        else:
-            returned = call(own.views)
-            pairs = zip(own.memories, case.memories, strict=True)
-            results.append(
-                ([None if after.has_values_of(before) else after for after, before in pairs], returned)
-            )
-    return results, heard
+        returned = count(code, own, caches) if caches else call(own.views)
+        pairs = zip(own.memories, case.memories, strict=True)
+        changed = [None if caches or after.has_values_of(before) else after for after, before in pairs]
+        results.append((changed, returned, code.turned))
+    return results
+
+
+def loops_of(program: Program, arguments: Arguments, seconds: float | None) -> list[Loop]:
+    """The innermost loops of the fast build. Given `seconds` it is run, unchecked, to count their turns."""
+    return worker.call(_loops_of, snapshot(program), arguments, seconds)
+
+
+def _loops_of(kernel: Snapshot, arguments: Arguments, seconds: float | None) -> list[Loop]:
+    code = compiled(kernel, kinds_of(arguments), "metered")
+    assert code.meter
+    code.meter.counts[:] = 0
+    if seconds:
+        worker.allow(seconds, kernel.name)
+        code(*arguments.copy().views)
+    sites = [
+        Site(*line, place, n in code.list_stores)
+        for n, (line, place) in enumerate(zip(code.lines, code.sites, strict=True))
+    ]
+    return inner_loops(code.meter.assembly, code.meter.by_block(), sites)

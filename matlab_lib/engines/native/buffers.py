@@ -12,8 +12,8 @@ from numba.extending import lower_builtin, lower_cast, models, overload_classmet
 from numba.np.arrayobj import intrin_alloc, populate_array
 
 from ..probe import LeftOut
-from . import lru
-from .build import FAULT, HEADER, MODEL, OWNER, SHIFT, STOPPED_AT, TURNS, Stopped
+from . import ledger, lru
+from .build import FAULT, HEADER, MODEL, OWNER, SELF, SHIFT, STOPPED_AT, TURNS, Stopped
 
 INT = ir.IntType(64)
 WORDS = INT.as_pointer()
@@ -82,7 +82,8 @@ def is_buffer(kind: Any) -> bool:
 
 def mode_of(builder: Any) -> str:
     """Numba's own routines are compiled apart from the kernel, and belong to no build."""
-    return builder.build.mode if hasattr(builder, "build") else "fast"
+    mode = builder.build.mode if hasattr(builder, "build") else "fast"
+    return {"metered": "fast", "profiled": "watched"}.get(mode, mode)
 
 
 def word(builder: Any, words: np.ndarray, n: int = 0) -> Any:
@@ -186,16 +187,21 @@ class Elements:
             leave_out(builder, "unfollowed")
             return
         start = builder.load(start_of(builder, self.array.meminfo))
-        shift, owner = (builder.load(header_word(builder, start, n)) for n in (SHIFT, OWNER))
-        address = builder.add(
-            as_modelled(builder, builder.ptrtoint(self.pointer(index), INT), self.itemsize), shift
-        )
-        args = [builder.load(word(builder, builder.build.status, MODEL)), owner, address]
-        if width == 1:
-            call(self.context, builder, lru.touch, args)
+        shift, owner, own = (builder.load(header_word(builder, start, n)) for n in (SHIFT, OWNER, SELF))
+        real = builder.ptrtoint(self.pointer(index), INT)
+        address = builder.add(as_modelled(builder, real, self.itemsize), shift)
+        step = builder.mul(stride or INT(0), INT(4) if self.is_contiguous else self.strides[0])
+        build = builder.build
+        model = builder.load(word(builder, build.status, MODEL))
+        if build.mode == "profiled":
+            with builder.if_then(builder.icmp_signed("==", own, start)):  # NumPy's own copies have no header
+                args = [model, INT(len(build.accounts)), owner, address, step, INT(width)]
+                call(self.context, builder, ledger.observe, args)
+            build.accounts.append(builder.site)
+        elif width == 1:
+            call(self.context, builder, lru.touch, [model, owner, address])
         else:
-            step = builder.mul(stride, INT(4) if self.is_contiguous else self.strides[0])
-            call(self.context, builder, lru.touch_lanes, [*args, step, INT(width)])
+            call(self.context, builder, lru.touch_lanes, [model, owner, address, step, INT(width)])
 
 
 def as_modelled(builder: Any, address: Any, itemsize: int) -> Any:

@@ -1,30 +1,30 @@
 """One kernel's machine code, and the words of memory through which that code reports."""
 
-import ctypes
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from types import CodeType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ...core import source
 from ...core.limits import MADE_AXES
-from ...core.memory import Layout, Memory, overrun, scratch_name
+from ...core.memory import overrun, scratch_name
 from ...errors import BoundsError, CompileError, LimitError, Place, TooManySteps, out_of_bounds
-from ...machine import FLOAT_BYTES, Cache
 from ...simd import MAX_SCRATCH
-from ..probe import LeftOut, Tally
-from . import lru
+from ..probe import LeftOut
 from .snapshot import Mode
+
+if TYPE_CHECKING:
+    from .meter import Meter
 
 # The status words. TURNS counts down to 0, or is -1. The first fault is written from FAULT on.
 TURNS, STOPPED_AT, MODEL, FAULT = range(4)
 
 # In a build that is not "fast", a header of this many words lies just before each buffer's first element.
-# SHIFT turns a real address into a modelled one, OWNER pays for a miss, and SHAPE has 32 bits for each axis.
-SHIFT, OWNER, SHAPE = range(3)
+# SHIFT turns a real address into a modelled one, OWNER pays for a miss, SELF is the first element's address,
+# and SHAPE has 32 bits for each axis.
+SHIFT, OWNER, SELF, SHAPE = range(4)
 HEADER = SHAPE + MADE_AXES // 2
 
 
@@ -45,6 +45,7 @@ class Build:
     refusal: CompileError | None = None  # our own reason not to compile it, which Numba would bury
     names: list[str] = field(default_factory=list)  # of the parameters
     defaults: tuple = ()
+    root: object = None  # the kernel, among the functions being compiled
     result: Any = None  # Numba's
     turns: int = -1
     status: np.ndarray = field(default_factory=lambda: np.zeros(256, np.int64))
@@ -54,6 +55,9 @@ class Build:
     gaps: dict[LeftOut, np.ndarray] = field(
         default_factory=dict
     )  # each with a word that is set if it happens
+    accounts: list[int] = field(default_factory=list)  # profiled: the site of each access in the code
+    list_stores: set[int] = field(default_factory=set)  # the sites that put a float or a vector in a list
+    meter: "Meter | None" = None
     _site_of: dict[tuple[CodeType, int], int] = field(default_factory=dict)
 
     def site(self, code: CodeType, line: int) -> int:
@@ -62,11 +66,21 @@ class Build:
             self.sites.append(source.place(code, line))
         return self._site_of[code, line]
 
+    @property
+    def lines(self) -> list[tuple[str, int]]:
+        """The file and line of each site."""
+        return [(code.co_filename, line) for code, line in self._site_of]
+
     def owner(self, site: int) -> int:
         """The number of the buffers that are made on this line. Those of the arguments come first."""
         if (name := scratch_name(self.sites[site], self.names)) not in self.made:
             self.made.append(name)
         return len(self.names) + self.made.index(name)
+
+    @property
+    def turned(self) -> int:
+        """How many turns the call has taken so far, if it has a limit on them."""
+        return self.turns - int(self.status[TURNS])
 
     def reset(self, turns: int = -1) -> None:
         self.turns, self.status[:] = turns, 0
@@ -74,7 +88,7 @@ class Build:
 
     def __call__(self, *values: Any) -> Any:
         """It trusts that each array is contiguous float32, with the axes that it was compiled for."""
-        if self.mode == "fast":
+        if self.mode in ("fast", "metered"):
             return self.result.entry_point(*values, *self.defaults)
         try:
             return self.result.entry_point(*values, *self.defaults)
@@ -89,32 +103,11 @@ class Build:
                 raise self._overrun(values) from None
             if site := self.status[STOPPED_AT]:
                 stopped = TooManySteps(
-                    f"{self.name} was still running after {self.turns:,} turns of its loops. Does every loop end?"
+                    f"{self.name} was still running after {self.turns:,} turns of its loops. "
+                    "Does every loop end?"
                 )
                 stopped.place = self.sites[site - 1]
                 raise stopped from None
-
-    def count(
-        self, values: Sequence[Any], memories: list[Memory], caches: Sequence[Cache]
-    ) -> tuple[list[Tally], list[LeftOut]]:
-        """Call a watched build, on memories that have room for a header."""
-        (cache,) = caches
-        layout = Layout(cache.line_floats)
-        for owner, memory in enumerate(memories):
-            layout.add(memory)
-            start = memory.values.ctypes.data
-            header = (ctypes.c_int64 * HEADER).from_address(start - 8 * HEADER)
-            header[SHIFT], header[OWNER] = layout.start[memory] * FLOAT_BYTES - start, owner
-        state = lru.new_state(cache, layout.end * FLOAT_BYTES)
-        self.status[MODEL] = state.ctypes.data
-        for word in self.gaps.values():
-            word[0] = 0
-        self(*values)
-        counts = state[lru.MISSES : lru.NEWEST].tolist()
-        misses = Counter({memory.name: count for memory, count in zip(memories, counts, strict=False)})
-        misses.update({name: n for name, n in zip(self.made, counts[len(self.names) :], strict=False) if n})
-        tally = Tally(int(state[lru.ACCESSES]), int(state[lru.EVICTIONS]), dict(misses))
-        return [tally], [gap for gap, word in self.gaps.items() if word[0]]
 
     def _overrun(self, values: Sequence[Any]) -> BoundsError:
         header, record = np.split(self.status[FAULT + 1 :], [HEADER])

@@ -41,10 +41,10 @@ class _Watching(typed_passes.NativeLowering):
 
 class _Pipeline(compiler.CompilerBase):
     def define_pipelines(self) -> list:
-        is_watched = self.state.func_id.func.__globals__[BUILD].mode == "watched"
+        is_watched = self.state.func_id.func.__globals__[BUILD].mode in ("watched", "profiled")
         manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         ours = {typed_passes.NativeLowering: _Watching if is_watched else _Lowering}
-        # One of those passes fuses operations on whole arrays, which would change the order of their accesses.
+        # One pass fuses operations on whole arrays, which would change the order of their accesses.
         manager.passes = [
             (ours.get(step, step), words)
             for step, words in manager.passes
@@ -74,8 +74,12 @@ def _compiled(kernel: Kernel, kinds: Kinds, build: Build) -> Build:
     def jit(function: FunctionType) -> Any:
         function.__module__ = None  # type: ignore[assignment]  # or Numba cannot link a recursive call
         function.__globals__[BUILD] = build
-        options: Any = {"boundscheck": build.mode != "fast", "no_cpython_wrapper": bool(functions)}
+        options: Any = {
+            "boundscheck": build.mode not in ("fast", "metered"),
+            "no_cpython_wrapper": bool(functions),
+        }
         options |= {name: value for name, value in vars(function)["options"].items() if name == "fastmath"}
+        build.root = build.root or function
         functions.append(function.__code__)
         options["no_cfunc_wrapper"] = True
         return numba.njit(function, nogil=True, pipeline_class=_Pipeline, **options)

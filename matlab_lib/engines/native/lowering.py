@@ -1,4 +1,4 @@
-"""Numba's code generator, except that it indexes buffers our way, divides as Python does, and counts turns."""
+"""Numba's code generator, except that it indexes our way, divides as Python does, and counts turns."""
 
 import operator
 from typing import Any, NoReturn
@@ -9,7 +9,9 @@ from numba.core import analysis, callconv, cgutils, ir, lowering
 from ...errors import CompileError
 from .buffers import BufferType, Elements, spend_a_turn
 from .making import copy
+from .meter import Meter, line_scope, mark_site
 from .rewriting import BUILD, callee, definition
+from .words import VectorType
 
 MIXED_LIST = "it stores fractions in a list or dict of whole numbers. Start from 0.0, not 0"
 _DIVISIONS = {getattr(operator, i + name) for name in ("truediv", "floordiv", "mod") for i in ("", "i")}
@@ -20,12 +22,22 @@ class Lower(lowering.Lower):
         super().pre_lower()
         self.build = self.builder.build = self.func_ir.func_id.func.__globals__[BUILD]
         headers = [self.firstblk, *analysis.compute_cfg_from_blocks(self.func_ir.blocks).loops()]
-        self.turning = [self.blocks[label] for label in headers] if self.build.mode == "checked" else []
+        is_counted = self.build.mode in ("checked", "profiled")
+        self.turning = [self.blocks[label] for label in headers] if is_counted else []
+        self.scope = line_scope(self.builder) if self.build.mode == "metered" else None
+        if self.scope and self.func_ir.func_id.func is self.build.root:
+            self.build.meter = Meter(self.library)
+        self.locate(self.func_ir.loc.line)
+
+    def locate(self, line: int) -> None:
+        self.builder.site = self.build.site(self.func_ir.func_id.code, line)
+        if self.scope:
+            mark_site(self.builder, self.scope)
 
     def pre_block(self, block: Any) -> None:
         super().pre_block(block)
         if any(block is header for header in self.turning):
-            self.builder.site = self.build.site(self.func_ir.func_id.code, block.terminator.loc.line)
+            self.locate(block.terminator.loc.line)
             spend_a_turn(self.context, self.builder)
 
     def refuse(self, message: str) -> NoReturn:
@@ -42,7 +54,7 @@ class Lower(lowering.Lower):
         return None
 
     def lower_inst(self, inst: Any) -> Any:
-        self.builder.site = self.build.site(self.func_ir.func_id.code, inst.loc.line)
+        self.locate(inst.loc.line)
         if not isinstance(inst, ir.SetItem | ir.StaticSetItem):
             return super().lower_inst(inst)
         target, given = self.typeof(inst.target.name), self.typeof(inst.value.name)
@@ -51,6 +63,8 @@ class Lower(lowering.Lower):
             if isinstance(held, types.Integer):  # Numba would cut the fractions off in silence
                 self.build.wants_float_lists = True
                 self.refuse(f"does not compile, because {MIXED_LIST}")
+        if isinstance(target, types.List) and isinstance(given, types.Float | VectorType):
+            self.build.list_stores.add(self.builder.site)
         elements = self.elements(inst.target)
         index = self.checked_index(elements, inst, True) if elements else []
         if not (elements and len(index) == target.ndim and isinstance(given, types.Number | types.Boolean)):

@@ -13,8 +13,8 @@ from numba.extending import intrinsic, register_jitable
 
 from ...machine import Cache
 
-# The header, which ends with one miss count for each owner.
-ACCESSES, EVICTIONS, LINE_BYTES, LINE_SHIFT, SETS, MASK, BUCKETS, FREE_ADDRESS, MISSES = range(9)
+# The header, which ends with one miss count for each owner. NEXT is the address of the next level, or 0.
+ACCESSES, EVICTIONS, LINE_BYTES, LINE_SHIFT, SETS, MASK, BUCKETS, FREE_ADDRESS, NEXT, MISSES = range(10)
 MAX_OWNERS = 256
 NEWEST = MISSES + MAX_OWNERS  # after the header: the newest slot of each set
 # A slot's record.
@@ -22,7 +22,7 @@ LINE, OLDER, NEWER, CHAIN, SET = range(5)
 RECORD = 5
 
 
-def new_state(cache: Cache, free_address: int) -> np.ndarray:
+def new_state(cache: Cache, free_address: int = 0) -> np.ndarray:
     sets, ways = cache.sets, cache.lines // cache.sets
     buckets = max(2**16, 1 << cache.lines.bit_length())
     slots = NEWEST + sets + RECORD * np.arange(cache.lines).reshape(sets, ways)
@@ -47,24 +47,24 @@ def _pointer(typing: Any, address: Any) -> Any:
     return types.CPointer(types.int64)(types.int64), emit
 
 
-_at: Any = intrinsic(_pointer)
+at: Any = intrinsic(_pointer)
 
 
 @register_jitable(error_model="numpy", forceinline=True)
-def _line_of(s: Any, address: int) -> int:
+def line_of(s: Any, address: int) -> int:
     return address >> s[LINE_SHIFT] if s[LINE_SHIFT] else address // s[LINE_BYTES]
 
 
 @register_jitable(error_model="numpy", forceinline=True)
-def _use(s: Any, owner: int, line: int) -> None:
+def use(s: Any, owner: int, line: int) -> int:
+    """The slot that now holds the line, negated if it had to be fetched."""
     s[ACCESSES] += 1
     bucket = s[BUCKETS] + (line & s[MASK])
     slot = s[bucket]
     while slot and s[slot + LINE] != line:
         slot = s[slot + CHAIN]
     if not slot:
-        _fetch(s, owner, line, bucket)
-        return
+        return -_fetch(s, owner, line, bucket)
     newest = s[s[slot + SET]]
     if slot != newest:
         oldest = s[newest + NEWER]
@@ -74,10 +74,11 @@ def _use(s: Any, owner: int, line: int) -> None:
             s[slot + OLDER], s[slot + NEWER] = newest, oldest
             s[newest + NEWER] = s[oldest + OLDER] = slot
         s[s[slot + SET]] = slot
+    return slot
 
 
 @register_jitable(error_model="numpy", forceinline=True)
-def _fetch(s: Any, owner: int, line: int, bucket: int) -> None:
+def _fetch(s: Any, owner: int, line: int, bucket: int) -> int:
     s[MISSES + owner] += 1
     sets = s[SETS]
     which = NEWEST + (line % sets if sets & (sets - 1) else line & (sets - 1))
@@ -90,25 +91,33 @@ def _fetch(s: Any, owner: int, line: int, bucket: int) -> None:
         s[link] = s[slot + CHAIN]
     s[slot + LINE], s[slot + CHAIN] = line, s[bucket]
     s[bucket] = slot
+    return slot
+
+
+@register_jitable(error_model="numpy")
+def _touch_below(state: int, owner: int, address: int) -> None:
+    while state and use(at(state), owner, line_of(at(state), address)) < 0:
+        state = at(state)[NEXT]
 
 
 def touch(state: int, owner: int, address: int) -> None:
-    s = _at(state)
-    _use(s, owner, _line_of(s, address))
+    s = at(state)
+    if use(s, owner, line_of(s, address)) < 0 and s[NEXT]:
+        _touch_below(s[NEXT], owner, address)
 
 
 def touch_lanes(state: int, owner: int, address: int, step: int, width: int) -> None:
-    s, previous = _at(state), -1
+    s, previous = at(state), -1
     for lane in range(width):
-        line = _line_of(s, address + lane * step)
-        if line != previous:
-            _use(s, owner, line)
+        line = line_of(s, address + lane * step)
+        if line != previous and use(s, owner, line) < 0 and s[NEXT]:
+            _touch_below(s[NEXT], owner, address + lane * step)
         previous = line
 
 
 def place(state: int, size_bytes: int) -> int:
     """The modelled address of a new scratch buffer."""
-    s = _at(state)
+    s = at(state)
     address = s[FREE_ADDRESS]
     s[FREE_ADDRESS] += -(-size_bytes // s[LINE_BYTES]) * s[LINE_BYTES]
     return address

@@ -13,7 +13,7 @@ from ...core.memory import ALIGNMENT
 from ...simd import MAX_SCRATCH
 from . import lru
 from .buffers import INT, BufferType, Elements, as_modelled, call, header_word, mode_of, start_of, word
-from .build import MODEL, OWNER, SHAPE, SHIFT, TooLarge
+from .build import MODEL, OWNER, SELF, SHAPE, SHIFT, TooLarge
 
 _HALF = ir.IntType(32)
 
@@ -33,6 +33,7 @@ def allocate(context: Any, builder: Any, kind: Any, shape: list) -> Any:
     builder.store(start, start_of(builder, meminfo))
     if mode_of(builder) != "fast":
         builder.store(INT(builder.build.owner(builder.site)), header_word(builder, start, OWNER))
+        builder.store(start, header_word(builder, start, SELF))
         halves = builder.bitcast(header_word(builder, start, SHAPE), _HALF.as_pointer())
         for axis, length in enumerate([*shape, *[INT(-1)] * MADE_AXES][:MADE_AXES]):
             builder.store(builder.trunc(length, _HALF), builder.gep(halves, [INT(axis)]))

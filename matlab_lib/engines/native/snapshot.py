@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from .build import Build
 
 Kinds = tuple[int | str, ...]  # for each argument: an array's number of axes, or "int" or "float"
-Mode = Literal["fast", "checked", "watched"]
+# Each of the last three checks bounds. A metered build is the fast one, with a count of each block that runs.
+Mode = Literal["fast", "metered", "checked", "watched", "profiled"]
 
 _taken: WeakKeyDictionary[Program, "Snapshot"] = WeakKeyDictionary()
 
@@ -82,7 +83,7 @@ def _code_in_file(make: Callable[..., CodeType], args: tuple, filename: str) -> 
     return make(*args).replace(co_filename=filename)
 
 
-def build(kernel: Snapshot, kinds: Kinds, mode: Mode) -> "Build":
+def compiled(kernel: Snapshot, kinds: Kinds, mode: Mode) -> "Build":
     """For jobs to call, inside the worker. Compiling has a time limit of its own."""
     result = _built(kernel, kinds, mode)
     if isinstance(result, CompileError):

@@ -14,7 +14,7 @@ from ... import interrupts
 from ...core import limits
 from ...core.arguments import Arguments
 from ...kernels.blis import MR
-from .snapshot import Mode, Snapshot, build, kinds_of
+from .snapshot import Mode, Snapshot, compiled, kinds_of
 
 if TYPE_CHECKING:
     from .build import Build
@@ -30,11 +30,12 @@ _this_thread = threading.local()
 def ready(
     kernel: Snapshot, arguments: Arguments, mode: Mode, threads: int
 ) -> tuple["Build", Callable[[list], object]]:
-    """In the worker: the machine code for arguments like these, and a function that runs it on their views."""
+    """In the worker: the machine code for arguments like these, and a function that runs it on
+    their views."""
     if threads > 1 and kernel.for_threads:
-        block, packing = build(kernel.for_threads[0], BLOCK, mode), kernel.for_threads[1]
+        block, packing = compiled(kernel.for_threads[0], BLOCK, mode), kernel.for_threads[1]
         return block, lambda views: share_blocks(block, packing, views, threads)
-    code = build(kernel, kinds_of(arguments), mode)
+    code = compiled(kernel, kinds_of(arguments), mode)
     if threads == 1:
         return code, lambda views: code(*views)
     return code, partial(_share_bands, code, arguments, threads)

@@ -1,4 +1,4 @@
-"""The code generator of a watched build, which counts whole-array work and names gaps as the interpreter does."""
+"""A watched build's code generator: it counts whole-array work and names gaps as the interpreter does."""
 
 import operator
 from typing import Any
@@ -48,7 +48,7 @@ class WatchingLower(Lower):
         elif expr.op == "call":
             self.watch_call(result, expr)
         elif expr.op == "getattr" and expr.attr in ("flat", "ctypes") and self.elements(expr.value):
-            self.refuse(_LIMIT)
+            self.lose_track()
         return super().compute(result, expr)
 
     def watch_call(self, result: Any, call: Any) -> None:
@@ -67,8 +67,8 @@ class WatchingLower(Lower):
                 leave_out(self.builder, "unfollowed") if result.dtype in types.real_domain else None
             return
         inputs = function.nin if isinstance(function, np.ufunc) else 2 if name == "dot" else None
-        if not (name in _ONLY_READ or name == "fill" or inputs) or not self.sweep(*operands):
-            self.refuse(_LIMIT)
+        if not self.sweep(*operands) or not (name in _ONLY_READ or name == "fill" or inputs):
+            self.lose_track()
         if name != "fill" and function not in (sum, min, max):  # Python's own go element by element
             leave_out(self.builder, "whole arrays")
 
@@ -80,7 +80,8 @@ class WatchingLower(Lower):
                 self.sweep(inst.value)
                 leave_out(self.builder, "unfollowed")
             return super().store_whole(inst)
-        self.require_view(inst)
+        if not self.require_view(inst):
+            return super().store_whole(inst)
         index = index_of(inst)
         sig = self.context.typing_context.resolve_function_type(
             operator.getitem, (target, self.typeof(index.name)), {}
@@ -104,10 +105,18 @@ class WatchingLower(Lower):
         self.decref(sig.return_type, view)
         return super().store_whole(inst)
 
-    def require_view(self, access: Any) -> None:
-        """Indices in an array or a list would make a copy."""
-        if any(word in str(self.typeof(index_of(access).name)) for word in ("array", "buffer", "list")):
+    def lose_track(self) -> None:
+        """Python can still simulate such a line exactly. A profile has no other engine, and names the gap."""
+        if self.build.mode == "watched":
             self.refuse(_LIMIT)
+        leave_out(self.builder, "unfollowed")
+
+    def require_view(self, access: Any) -> bool:
+        """Indices in an array or a list would make a copy."""
+        is_copy = any(word in str(self.typeof(index_of(access).name)) for word in ("array", "buffer", "list"))
+        if is_copy:
+            self.lose_track()
+        return not is_copy
 
     def sweep(self, *variables: Any) -> bool:
         """Count one access to each element of those that are buffers, and say whether any was."""

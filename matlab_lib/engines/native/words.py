@@ -182,6 +182,17 @@ def _minimum(context: Any, builder: Any, sig: Any, args: list) -> Any:
     return _part_by_part(builder, lambda x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y), *args)
 
 
+@_word(simd.maximum, "vector vector")
+def _maximum(context: Any, builder: Any, sig: Any, args: list) -> Any:
+    return _part_by_part(builder, lambda x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y), *args)
+
+
+@_word(operator.neg, "vector")
+@lower_builtin(operator.neg, VectorType)
+def _negate(context: Any, builder: Any, sig: Any, args: list) -> Any:
+    return _part_by_part(builder, builder.fneg, *args)
+
+
 @_word(simd.lane_sum, "vector", types.float32)
 def _lane_sum(context: Any, builder: Any, sig: Any, args: list) -> Any:
     total, *rest = _lanes(builder, args[0])
@@ -218,9 +229,9 @@ def _operator(function: Callable, instruction: str) -> None:
         return _part_by_part(builder, getattr(builder, instruction), *vectors)
 
 
-for _name in ("add", "sub", "mul"):
-    _operator(getattr(operator, _name), f"f{_name}")
-    _operator(getattr(operator, f"i{_name}"), f"f{_name}")
+for _name in ("add", "sub", "mul", "truediv"):
+    _operator(getattr(operator, _name), f"f{_name[-3:]}")
+    _operator(getattr(operator, f"i{_name}"), f"f{_name[-3:]}")
 
 
 @_word(operator.getitem, "vector index", types.float32)

@@ -1,7 +1,7 @@
 """A reusable second process for the reader's compiled code, which can neither be interrupted nor trusted.
 
-If it crashes, or is killed on an interrupt or at a limit of time or memory, the notebook's own process carries on and
-the next job starts a new one.
+If it crashes, or is killed on an interrupt or at a limit of time or memory, the notebook's own process
+carries on and the next job starts a new one.
 """
 
 import atexit
@@ -136,7 +136,8 @@ class _Worker:
                 continue
             if reply is None:
                 raise KernelError(
-                    f"{self.name} crashed the process it ran in (exit code {self.process.wait()}). Your notebook "
+                    f"{self.name} crashed the process it ran in (exit "
+                    f"code {self.process.wait()}). Your notebook "
                     "is unharmed. Look for a function that calls itself for ever, or a huge allocation."
                 )
             return pickle.loads(reply)

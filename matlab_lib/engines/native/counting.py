@@ -1,0 +1,70 @@
+"""Runs a watched or a profiled build, and reads out what its cache model counted."""
+
+import ctypes
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
+
+from ...core.arguments import Arguments
+from ...core.memory import Layout
+from ...machine import FLOAT_BYTES, Cache
+from ..probe import Entry, LeftOut, Tally
+from . import lru, worker
+from .build import HEADER, MODEL, OWNER, SELF, SHIFT, Build
+from .ledger import Ledger
+
+
+def count(
+    code: Build, arguments: Arguments, caches: Sequence[Cache]
+) -> tuple[Sequence[Tally | Entry], list[LeftOut]]:
+    """The arguments must be copies, which have room for a header."""
+    layout = Layout(caches[0].line_floats)
+    for owner, memory in enumerate(arguments.memories):
+        layout.add(memory)
+        start = memory.values.ctypes.data
+        header = (ctypes.c_int64 * HEADER).from_address(start - 8 * HEADER)
+        header[SHIFT], header[OWNER], header[SELF] = layout.start[memory] * FLOAT_BYTES - start, owner, start
+    names = dict(enumerate(memory.name for memory in arguments.memories)) | dict(
+        enumerate(code.made, len(code.names))
+    )
+    states = [lru.new_state(cache, layout.end * FLOAT_BYTES) for cache in caches]
+    code.status[MODEL] = states[0].ctypes.data
+    for word in code.gaps.values():
+        word[0] = 0
+    counts: list[Tally] | list[Entry]
+    if code.mode == "profiled":
+        ledger = Ledger(caches, states, len(code.accounts), max(names, default=0) + 1)
+        with _telling_turns(code):
+            code(*arguments.views)
+        counts = list(ledger.entries(code, names))
+    else:
+        for near, far in pairwise(states):
+            near[lru.NEXT] = far.ctypes.data
+        code(*arguments.views)
+        counts = [
+            Tally(
+                int(s[lru.ACCESSES]),
+                int(s[lru.EVICTIONS]),
+                Counter({name: int(s[lru.MISSES + n]) for n, name in names.items()}),
+            )
+            for s in states
+        ]
+    return counts, [gap for gap, word in code.gaps.items() if word[0]]
+
+
+@contextmanager
+def _telling_turns(code: Build) -> Iterator[None]:
+    is_over = threading.Event()
+
+    def tell() -> None:
+        while not is_over.wait(0.2):
+            worker.tell(code.turned)
+
+    (teller := threading.Thread(target=tell)).start()
+    try:
+        yield
+    finally:
+        is_over.set()
+        teller.join()

@@ -1,0 +1,116 @@
+"""What a profiled build calls on each access: the caches, and beside them the models that explain a miss.
+
+Those are a fully associative twin of each level, a TLB, and a cache so large that it misses only first
+touches. Each access in the code has an account for each buffer.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numba.extending import register_jitable
+
+from ...core.limits import LEVELS
+from ...machine import FLOAT_BYTES, TLB, Cache
+from ..probe import Entry
+from . import lru
+from .lru import at, line_of, use
+
+if TYPE_CHECKING:
+    from .build import Build
+
+# The table, which the first level's NEXT points to. It ends with the addresses of each level and of its twin.
+ACCOUNTS, OWNERS, SLOTS, PAGES, SEEN, PARTS, DEPTH, CACHES = range(8)
+# An account. It ends with the misses of each level and of its twin.
+ACCESSES, USED, JUMPS, LAST, STRIDE, VOTES, FIRST, PAGE_MISSES, MISSES = range(9)
+ACCOUNT = MISSES + 2 * LEVELS
+_NEAR = 2 * FLOAT_BYTES
+
+
+class Ledger:
+    def __init__(self, caches: Sequence[Cache], states: list[np.ndarray], accesses: int, owners: int) -> None:
+        first = caches[0]
+        self.depth, self.parts = len(caches), min(first.line_floats, 32)
+        self.accounts = np.zeros((accesses, owners, ACCOUNT), np.int64)
+        lines = min(2 * int(states[0][lru.FREE_ADDRESS]) // first.line_bytes + 2**16, 2**22)
+        twins = [lru.new_state(Cache(cache.size_bytes, cache.line_bytes)) for cache in caches]
+        self._kept = [
+            np.zeros(
+                len(states[0]), np.int64
+            ),  # beside each slot: the parts of its line used, and who fetched it
+            lru.new_state(TLB),
+            lru.new_state(Cache(lines * first.line_bytes, first.line_bytes, 1)),
+            *(state for pair in zip(states, twins, strict=True) for state in pair),
+        ]
+        slots, pages, seen, *levels = (state.ctypes.data for state in self._kept)
+        self._table = np.array(
+            [self.accounts.ctypes.data, owners, slots, pages, seen, self.parts, self.depth, *levels]
+        )
+        states[0][lru.NEXT] = self._table.ctypes.data
+
+    def entries(self, code: "Build", names: dict[int, str]) -> Iterator[Entry]:
+        for site in dict.fromkeys(code.accounts):
+            for owner, name in names.items():
+                accounts = self.accounts[np.equal(code.accounts, site), owner]
+                total = accounts.sum(axis=0).tolist()
+                if total[ACCESSES]:
+                    misses = total[MISSES : MISSES + 2 * self.depth]
+                    yield Entry(
+                        code.lines[site],
+                        code.sites[site],
+                        name,
+                        total[ACCESSES],
+                        tuple(misses[::2]),
+                        tuple(misses[1::2]),
+                        total[PAGE_MISSES],
+                        total[FIRST],
+                        total[USED] / (self.parts * misses[0]) if misses[0] else 1.0,
+                        total[JUMPS],
+                        int(accounts[accounts[:, JUMPS].argmax(), STRIDE]) // FLOAT_BYTES,
+                    )
+
+
+def observe(state: int, access: int, owner: int, address: int, step: int, width: int) -> None:
+    s = at(state)
+    table = at(s[lru.NEXT])
+    account = table[ACCOUNTS] + 8 * ACCOUNT * (access * table[OWNERS] + owner)
+    mine, slots, previous, slot = at(account), at(table[SLOTS]), -1, 0
+    for _ in range(width):
+        line = line_of(s, address)
+        if line != previous:
+            mine[ACCESSES] += 1
+            pages, twin = at(table[PAGES]), at(table[CACHES + 1])
+            mine[PAGE_MISSES] += use(pages, 0, line_of(pages, address)) < 0
+            mine[MISSES + 1] += use(twin, 0, line) < 0
+            slot = use(s, 0, line)
+            if slot < 0:
+                slot = -slot
+                slots[slot], slots[slot + 1] = 0, account
+                _missed(s[lru.NEXT], account, address, line)
+        part = (address - line * s[lru.LINE_BYTES]) // FLOAT_BYTES
+        if s[lru.LINE_BYTES] > 32 * FLOAT_BYTES:
+            part = part * 32 * FLOAT_BYTES // s[lru.LINE_BYTES]
+        if not slots[slot] >> part & 1:
+            slots[slot] |= 1 << part
+            at(slots[slot + 1])[USED] += 1
+        mine[LAST], previous = address, line
+        address += step
+
+
+@register_jitable(error_model="numpy")
+def _missed(table_address: int, account: int, address: int, line: int) -> None:
+    table, mine = at(table_address), at(account)
+    mine[MISSES] += 1
+    mine[FIRST] += use(at(table[SEEN]), 0, line) < 0
+    jump = abs(address - mine[LAST])
+    if jump > _NEAR:
+        mine[JUMPS] += 1
+        if not mine[VOTES]:  # Boyer and Moore's vote finds the majority in one pass
+            mine[STRIDE] = jump
+        mine[VOTES] += 1 if jump == mine[STRIDE] else -1
+    for level in range(1, table[DEPTH]):
+        real, twin = at(table[CACHES + 2 * level]), at(table[CACHES + 2 * level + 1])
+        mine[MISSES + 2 * level + 1] += use(twin, 0, line_of(twin, address)) < 0
+        if use(real, 0, line_of(real, address)) > 0:
+            break
+        mine[MISSES + 2 * level] += 1
