@@ -7,6 +7,7 @@ from .linalg.products import contract, matmul, operands
 from .linalg.structured import Diagonal, Identity, LowerTriangular, Tridiagonal, UpperTriangular, dispatch
 from .linalg.view import View
 from .machine import TOY_CACHE, Cache, measured, this_machine
+from .parallel import prange
 from .verbs import tasks
 from .verbs.assembly import assembly
 from .verbs.check import check
@@ -42,6 +43,7 @@ __all__ = [
     "measured",
     "operands",
     "plots",
+    "prange",
     "profile",
     "prove_bounds",
     "race",

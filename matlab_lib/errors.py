@@ -67,6 +67,10 @@ class CompileError(KernelError):
         return self.args[0] + (f", at {self.place}" if self.place else "")
 
 
+class DataRace(KernelError):
+    """Two turns of a parallel loop that touch the same element, and one of them writes it."""
+
+
 class TooManySteps(KernelError):
     """A kernel that used up its budget of lines in Python, or of turns of loops in machine code."""
 

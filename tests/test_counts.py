@@ -2,6 +2,7 @@
 
 import array
 import collections
+import copy
 import fractions
 from dataclasses import replace
 
@@ -99,11 +100,11 @@ def test_registers_views_and_indices_are_free(line):
     assert report, report
 
 
-@pytest.mark.parametrize("copy", ["b.copy()", "np.copy(b)", "np.array(b)", "b.flatten()"])
-def test_a_copy_is_memory(copy):
+@pytest.mark.parametrize("making", ["b.copy()", "np.copy(b)", "np.array(b)", "b.flatten()"])
+def test_a_copy_is_memory(making):
     task = ONE_SHAPE.within((27, 20, 22), misses=1_700, cache=ml.TOY_CACHE)
     (plain,), (copied,) = (
-        ml.check(typed(LOOPS, "pass", x), task=task).counts for x in ("pass", f"b = {copy}")
+        ml.check(typed(LOOPS, "pass", x), task=task).counts for x in ("pass", f"b = {making}")
     )
     assert not copied.left_out and copied.count > plain.count > 1_700
 
@@ -163,3 +164,19 @@ def test_a_report_carries_its_counts():
         "gathers": (0, True),
     }
     assert report.shapes == len(task.shapes)
+
+
+@pytest.mark.parametrize("how", ["copy", "deepcopy"])
+def test_the_copy_module_makes_real_copies(how):
+    kernel = typed(LOOPS, "pass", f"c = copy.{how}(c)", copy=copy)
+    assert not ml.check(kernel) and ml.trace(kernel, A, B).buffers["new c"].tolist() == [22, 28, 49, 64]
+
+
+def test_data_that_becomes_a_whole_number_or_text_is_not_lost():
+    assert ml.trace(typed(LOOPS, "x * y\n", "int(x) * int(y) + 0 * b[int(x) * 0]\n"), A, B).multiplies == 24
+    assert ml.trace(typed(LOOPS, "x * y\n", "float(str(x)) * float(f'{y}')\n"), A, B).left_out
+
+
+def test_rows_are_not_mistaken_for_held_data():
+    kernel = typed("def kernel(A, T):\n    for i, j in np.ndindex(A.shape):\n        T[j][i] = A[i][j]")
+    assert ml.trace(kernel, np.ones((120, 2)), np.ones((2, 120))).left_out == ()

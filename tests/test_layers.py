@@ -10,6 +10,7 @@ LAYERS = [
     "errors",
     "interrupts",
     "machine",
+    "parallel",
     "simd",
     "kernels",
     "core",

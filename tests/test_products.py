@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 import matlab_lib as ml
-from matlab_lib.engines.native.threads import blocks
+from matlab_lib.engines.native.threads import bands
 
 
 def same(actual, expected):
@@ -73,25 +73,65 @@ def test_batches_that_disagree():
         ml.matmul(np.ones((2, 3, 4)), np.ones((5, 4, 1)))
 
 
-@pytest.mark.parametrize("shape", [(401, 403, 405), (5, 4001, 1300), (4001, 5, 1300)])
+@pytest.mark.parametrize(
+    "shape", [(401, 403, 405), (5, 4001, 1300), (4001, 5, 1300), (2001, 1, 1300), (1, 5001, 700)]
+)
 def test_threads_give_the_same_bits(shape):
     (M, N, K), random = shape, np.random.default_rng(0)
     X, Y = random.standard_normal((M, K), np.float32), random.standard_normal((K, N), np.float32)
-    assert len(blocks(M, N, K, 4)) == 4
     assert len({ml.matmul(X, Y, threads=threads).tobytes() for threads in (1, 2, 3, 4, 9)}) == 1
 
 
 @given(shapes(3000), st.integers(1, 64))
-def test_blocks_cover_c_once(shape, threads):
-    covered = np.zeros(shape[:2], np.int8)
-    for top, bottom, left, right in (parts := blocks(*shape, threads)):
-        covered[top:bottom, left:right] += 1
-    assert (covered == 1).all()
+def test_bands_cover_c_once(shape, threads):
+    parts = bands(*shape, threads)
+    assert [row for top, bottom in parts for row in range(top, bottom)] == list(range(shape[0]))
     assert len(parts) <= threads
 
 
-def test_small_products_use_one_thread():
-    assert len(blocks(64, 64, 64, 8)) == 1
+def test_small_products_use_one_band():
+    assert len(bands(64, 64, 64, 8)) == 1
+
+
+@pytest.mark.parametrize("orders", ["CF", "FC", "FF"])
+@pytest.mark.parametrize("shape", [(7, 9, 5), (450, 13, 421), (1, 70, 300), (70, 1, 300), (1, 1, 999)])
+def test_transposed_operands(orders, shape):
+    X, Y = (np.asarray(x, order=order) for x, order in zip(pair(*shape), orders, strict=True))
+    same(ml.matmul(X, Y), X @ Y)
+
+
+@pytest.mark.parametrize("n", [2, 5, 8, 13, 20])
+@pytest.mark.parametrize(("left", "right"), [((30,), (30,)), ((30,), ()), ((1,), (2, 3)), ((4, 1), (1, 3))])
+def test_batches_of_small_products(n, left, right):
+    X, Y = whole_numbers(*left, n + 1, n), whole_numbers(*right, n, n + 2)
+    same(ml.matmul(X, Y), X @ Y)
+
+
+@pytest.mark.parametrize("threads", [0, True, 1.0, 999])
+def test_threads_are_checked_on_the_quick_path_too(threads):
+    X, Y = pair(8, 8, 8)
+    ml.matmul(X, Y, threads=1)
+    with pytest.raises((TypeError, ValueError), match="threads"):
+        ml.matmul(X, Y, threads=threads)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "task"),
+    [
+        (ml.kernels.small(8), ml.tasks.product),
+        (ml.kernels.small(16, packs=True), ml.tasks.product),
+        (
+            ml.kernels.matrix_times_vector(8),
+            ml.Task({"a": "M K", "x": "K", "c": "M"}, "M K", np.matmul, ml.tasks.transpose.shapes),
+        ),
+        (
+            ml.kernels.vector_times_matrix,
+            ml.Task({"x": "K", "b": "K N", "c": "N"}, "N K", np.matmul, ml.tasks.transpose.shapes),
+        ),
+    ],
+)
+def test_each_path_is_a_kernel_that_the_verbs_accept(kernel, task):
+    assert str(ml.check(kernel, task=task)).endswith("shapes.")
 
 
 def test_calls_from_several_threads_at_once():
@@ -103,8 +143,9 @@ def test_calls_from_several_threads_at_once():
                 same(C, X @ Y)
 
 
-def test_contiguous_float32_is_not_copied():
-    X, Y = pair(8, 8, 100_000)
+@pytest.mark.parametrize("order", "CF")
+def test_contiguous_float32_is_not_copied(order):
+    X, Y = (np.asarray(x, order=order) for x in pair(8, 8, 100_000))
     ml.matmul(X, Y)
     tracemalloc.start()
     ml.matmul(X, Y)

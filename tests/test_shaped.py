@@ -126,6 +126,7 @@ def test_other_tasks(task, text):
     "line",
     [
         "out[0] = len(a)",
+        "if a.ndim == 2: assert a.shape[1] == 3\n    out[0] = a[5]",
         "out[0] = a.shape[0]",
         "(n,) = a.shape; out[0] = n",
         "a = a.reshape(2, 3); out[0] = a[1, 2]",
@@ -396,3 +397,26 @@ def test_a_rounded_integer_gets_a_note(call):
     assert run.result.item() == 2**24 and "A holds 16,777,217, which float32 rounds to 16,777,216" in repr(
         run
     )
+
+
+@pytest.mark.parametrize(
+    "result",
+    ["np.einsum('ik,kj->ij', A, B)", "np.array([np.dot(row, B) for row in A])", "np.tensordot(A, B, 1)"],
+)
+def test_numpy_on_whole_arrays_gets_matrices(result):
+    assert ml.trace(made(f"def kernel(A, B):\n    return {result}"), A, B).result.tolist() == [
+        [22, 28],
+        [49, 64],
+    ]
+
+
+@pytest.mark.parametrize("dtype", ["np.result_type(A, B)", "np.result_type(A.dtype, B.dtype)"])
+def test_a_result_type_compiles_and_is_proved(dtype):
+    kernel = made(RETURNS, "(M, N))", f"(M, N), dtype={dtype})")
+    assert run_in(MACHINE, kernel, A, B).returned.tolist() == [[22, 28], [49, 64]] and ml.prove_bounds(
+        kernel, A, B
+    )
+
+
+def test_a_finished_kernel_is_not_told_to_fill_itself_in():
+    assert "never writes into C" in str(ml.check(made(FILLS, SIZES, SIZES + "\n    C = np.zeros((M, N))")))

@@ -9,6 +9,7 @@ import sys
 import tarfile
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,21 @@ from matlab_lib.verbs.race import blas_name
 
 TOOLS = Path(__file__).resolve().parent
 RELEASE = "fcaa000"  # 0.1.0
-SQUARES = [(512,) * 3, (1000,) * 3, (1024,) * 3, (2048,) * 3, (999, 1003, 1001)]
-THIN = [(4096, 64, 4096), (64, 4096, 4096), (4096, 4096, 64)]
+LARGE = [((n, n), (n, n)) for n in (512, 1000, 1024, 2048)] + [((999, 1001), (1001, 1003))]
+# The operands' shapes, with a "T" for one that is then transposed, and the number of threads.
+PRODUCTS = {
+    "512 to 2048": (LARGE, 1),
+    "the same on all cores": (LARGE, ml.this_machine().cores),
+    "128 to 384": ([((n, n), (n, n)) for n in (128, 192, 200, 256, 333, 384)], 1),
+    "64": ([((64, 64), (64, 64))], 1),
+    "with a vector": (
+        [pair for n in (2048, 4096) for pair in (((n, n), (n,)), ((n,), (n, n)))] + [((10**6,), (10**6,))],
+        1,
+    ),
+    "batches": ([((4000, n, n), (4000, n, n)) for n in (8, 11, 16, 20)], 1),
+    "transposed": ([((1000, 1000), ("T", 1000, 1000)), (("T", 1000, 1000), (1000, 1000))], 1),
+    "thin": ([((4096, 4096), (4096, 64)), ((64, 4096), (4096, 4096)), ((4096, 64), (64, 4096))], 1),
+}
 PEAK_MEGABYTES = "int(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]) / 1024"
 
 
@@ -39,47 +53,53 @@ def in_new_process(code: str) -> list[float]:
     return [float(word) for word in subprocess.check_output([sys.executable, "-c", code], text=True).split()]
 
 
-def versus_numpy(M: int, N: int, K: int, threads: int) -> list[float]:
+def versus_numpy(A: np.ndarray, B: np.ndarray, threads: int) -> list[float]:
     """Our GFLOP/s, NumPy's, and the quartiles of the ratio over turns taken alternately."""
-    A, B = normal(M, K), normal(K, N)
+    ours = partial(ml.matmul, threads=threads)
 
-    def turn(function, **options) -> float:
+    def turn(function) -> float:
         if threads > 1:
             time.sleep(0.2)  # BLAS's threads spin for a while after a call, and would take our cores
-            function(A, B, **options)
-        return statistics.median(seconds(function, A, B, **options) for _ in range(1 + 10**9 // (M * N * K)))
+            function(A, B)
+        return statistics.median(seconds(function, A, B) for _ in range(calls))
 
     with threadpool_limits(threads):
-        np.testing.assert_allclose(ml.matmul(A, B, threads=threads), A @ B, atol=1e-2)
-        pairs = [
-            (turn(ml.matmul, threads=threads), turn(np.matmul)) for _ in range(21 if threads > 1 else 41)
-        ]
-    rates = [2e-9 * M * N * K / statistics.median(times) for times in zip(*pairs, strict=True)]
+        np.testing.assert_allclose(ours(A, B), A @ B, rtol=1e-3, atol=1e-2)
+        calls = 1 + int(0.01 / seconds(np.matmul, A, B))
+        pairs = [(turn(ours), turn(np.matmul)) for _ in range(15 if threads > 1 else 21)]
+    flops = 2 * np.size(A @ B) * A.shape[-1]
+    rates = [1e-9 * flops / statistics.median(times) for times in zip(*pairs, strict=True)]
     return rates + statistics.quantiles([theirs / ours for ours, theirs in pairs])
 
 
 def matmul() -> None:
-    for shapes, threads in (SQUARES, 1), (SQUARES, ml.this_machine().cores), (THIN, 1):
+    for title, (pairs, threads) in PRODUCTS.items():
         ratios = []
-        for shape in shapes:
-            ours, theirs, low, ratio, high = versus_numpy(*shape, threads)
+        print(title)
+        for left, right in pairs:
+            A, B = (normal(*shape[1:]).T if shape[0] == "T" else normal(*shape) for shape in (left, right))
+            ours, theirs, low, ratio, high = versus_numpy(A, B, threads)
             ratios.append(ratio)
             print(
-                f"{' x '.join(map(str, shape)):>18}, {threads} thread(s): {ours:5.1f} against {theirs:5.1f} "
-                f"GFLOP/s, ratio {ratio:.2f} (quartiles {low:.2f} to {high:.2f})"
+                f"  {left} @ {right}: {ours:.1f} against {theirs:.1f} GFLOP/s, "
+                f"ratio {ratio:.2f} (quartiles {low:.2f} to {high:.2f})"
             )
-        print(f"geometric mean {statistics.geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}\n")
+        print(
+            f"  geometric mean {statistics.geometric_mean(ratios):.2f}, lowest {min(ratios):.2f}", flush=True
+        )
 
 
 def start() -> None:
-    imported, first = in_new_process(
+    imported, *first = in_new_process(
         "from time import perf_counter as now; t = now(); import matlab_lib as ml; print(now() - t); "
-        "t = now(); ml.matmul([[1]], [[1]]); print(now() - t)"
+        "import numpy as np; A = np.ones((500, 500)); "
+        "pairs = (A, A), (A.T, A), (A[:9, :9], A[:9, :9]), (A, A[0]), (A[0], A); "
+        "[(t := now(), ml.matmul(*pair), print(now() - t)) for pair in pairs]"
     )
-    print(f"import {imported:.2f} s, first matmul {first:.2f} s")
+    print(f"import {imported:.2f} s, first call of each path: {', '.join(f'{t:.1f}' for t in first)} s")
     if sys.platform == "linux":
         before, after = in_new_process(
-            "import numpy as np, matlab_lib as ml; ml.matmul([[1]], [[1]]); A = np.ones((4096, 4096), 'f'); "
+            "import numpy as np, matlab_lib as ml; A = np.ones((4096, 4096), 'f'); ml.matmul(A[:8], A); "
             f"print({PEAK_MEGABYTES}); C = ml.matmul(A, A, threads=1); print({PEAK_MEGABYTES})"
         )
         print(f"4096 cubed, one thread: peak memory grows by the result and {after - before - 64:.1f} MiB")

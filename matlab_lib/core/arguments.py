@@ -123,7 +123,9 @@ def fit(program: Program, args: Sequence[object]) -> tuple[Form, Sequence[object
     if is_task_like and (not names or len(args) == 6 or names[0] in program.uses.sizes):
         return form_of(program, len(arrays), "MNK" if len(sizes) == 3 else "?" * len(sizes)), args, terms
     if names is not None:
-        return Form(tuple(range(len(args))), names, program.is_shaped), args, terms
+        uses = program.uses  # NumPy on whole arrays, as in `return A.T`, means nothing if they come flat
+        is_whole = uses.is_complete and uses.returns and not uses.picks and len(arrays) == len(args)
+        return Form(tuple(range(len(args))), names, program.is_shaped or is_whole), args, terms
     if product and len(arrays) == len(args):  # f(A, B, C), or all six, given only A and B
         C = arrays[2:] or [np.zeros(product[:2], np.float32)]
         try:

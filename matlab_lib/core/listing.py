@@ -93,7 +93,11 @@ def _loop(node: ast.For | ast.While, in_lanes: bool, after_vectors: bool) -> Loo
     )
     if isinstance(node, ast.While):
         return Loop(node.lineno, _names(node.test)[:1], is_outer, False, after_vectors and not in_lanes)
-    bounds = node.iter.args if isinstance(node.iter, ast.Call) and _callee(node.iter) == "range" else []
+    bounds = (
+        node.iter.args
+        if isinstance(node.iter, ast.Call) and _callee(node.iter) in ("range", "prange")
+        else []
+    )
     is_tile = is_outer and len(bounds) == 3 and ast.unparse(bounds[2]) not in ("1", "-1")
     is_remainder = after_vectors and not in_lanes and len(bounds) == 2 and ast.unparse(bounds[0]) != "0"
     return Loop(node.lineno, _names(node.target), is_outer, is_tile, is_remainder)

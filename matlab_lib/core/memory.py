@@ -32,6 +32,10 @@ class Memory:
         """What the kernel is handed."""
         return self.array if self.is_shaped and len(self.shape) > 1 else self.values
 
+    def element(self, offset: int) -> str:
+        """As the kernel would write it."""
+        return f"{self.name}{[int(at) for at in np.unravel_index(offset, self.view.shape)]}"
+
     def copy(self) -> "Memory":
         spare = np.empty(len(self.values) + ALIGNMENT // 2, np.float32)
         start = (ALIGNMENT + -spare.ctypes.data % ALIGNMENT) // 4
@@ -65,7 +69,10 @@ def overrun(
 
 def scratch_name(made_at: Place, arguments: Collection[str]) -> str:
     """A buffer that a kernel makes goes by the variable it is given to, unless that is an argument's name."""
-    match = re.match(r"(\w+) *(:[^=]+)?=[^=]", made_at.text)
+    statements = sorted(
+        made_at.text.split(";"), key=lambda text: not re.search("zeros|empty|scratch|copy", text)
+    )
+    match = re.match(r" *(\w+) *(:[^=]+)?=[^=]", statements[0])
     name = match[1] if match and match[1] != "else" else "scratch"
     return f"new {name}" if name in arguments else name
 

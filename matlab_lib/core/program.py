@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from types import CodeType, FunctionType
 
 from ..kernels.naming import Kernel, name_of
+from ..parallel import is_prange
 from .copies import Copier, undecorated
 from .uses import Uses, uses_of
 
@@ -19,6 +20,7 @@ class Program:
     signature: inspect.Signature
     uses: Uses
     is_shaped: bool  # it needs its arrays with their axes, even when it is given their sizes too
+    is_parallel: bool  # it, or a helper, uses prange
     is_fastmath: bool
     ignored: tuple[str, ...]  # the options of Numba's decorators that no engine follows
 
@@ -49,7 +51,13 @@ class Program:
 def understand(kernel: Kernel) -> Program:
     if not callable(kernel):
         raise TypeError(f"a kernel is a function, but this is a {type(kernel).__name__}")
-    copier = Copier(lambda _, value: value, detached=True)
+    used: list[object] = []
+
+    def note(_: str, value: object) -> object:
+        used.append(value)
+        return value
+
+    copier = Copier(note, detached=True)
     copier.kernel(kernel)
     options: dict[str, object] = {}
     for copied in copier.originals:
@@ -60,6 +68,8 @@ def understand(kernel: Kernel) -> Program:
     signature = inspect.signature(undecorated(described), follow_wrapped=False)
     body = undecorated(getattr(described, "func", getattr(described, "__func__", described)))
     uses = uses_of(body, signature.parameters)
+    if is_parallel := any(map(is_prange, used)):
+        options.pop("parallel", None)
     is_fastmath = bool(options.pop("fastmath", False))
     return Program(
         name_of(kernel),
@@ -69,6 +79,7 @@ def understand(kernel: Kernel) -> Program:
         signature,
         uses,
         bool(uses.shaped_by),
+        is_parallel,
         is_fastmath,
         tuple(options),
     )

@@ -18,7 +18,7 @@ from .copies import undecorated
 
 _SAME_AXES = {"T", "array", "asarray", "ascontiguousarray", "astype", "copy", "tolist", "transpose"}
 _SAME_AXES |= {"empty_like", "zeros_like"}
-_WHOLE_NUMBERS = {"abs", "divmod", "int", "len", "max", "min", "range", "round"}
+_WHOLE_NUMBERS = {"abs", "divmod", "int", "len", "max", "min", "prange", "range", "round"}
 _TAKE_SIZES = {"empty", "ndindex", "prange", "range", "reshape", "zeros"}
 _TAKE_ARRAYS = {"gather", "len", "load", "scatter", "store", "sum"}
 
@@ -31,6 +31,7 @@ class Uses:
     flat_index: Place | None = None  # the first that indexes an argument as `row * length + column`
     repeated_row: Place | None = None  # the first with `[[0] * n] * m`
     loops: int = 0  # how deeply they nest
+    picks: bool = False  # it indexes, or loops over, an argument
     returns: bool = False  # the kernel itself gives back a value
     is_complete: bool = True  # false if some source was missing
 
@@ -159,6 +160,9 @@ class _Reader:
             case ast.Lambda(parameters, body):
                 replace(self, names=self.names | {p.arg: None for p in parameters.args}).read(body)
                 return None
+            case ast.If(test) if ".ndim" in ast.unparse(test):  # it is ready for either kind of array
+                self.uses.picks |= any(isinstance(part, ast.Subscript) for part in ast.walk(node))
+                return None
             case ast.FunctionDef(name):
                 self.names[name] = node
                 return None
@@ -191,6 +195,7 @@ class _Reader:
                 return None, self.item(part)
         self.as_array(value := self.read(over), over)
         if isinstance(value, _Part):
+            self.uses.picks = True
             return _Part(value.parameter, value.depth + 1, False)
         return _MANY if value is _MANY and not isinstance(over, ast.Call) else None
 
@@ -200,6 +205,7 @@ class _Reader:
             self.note("shaped_by", node)
         if not isinstance(owner, _Part):
             return _MANY if index is _MANY or owner is _MANY else None
+        self.uses.picks = True
         self.as_size(node.slice)
         parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
         if any(isinstance(part, ast.Constant) and part.value in (None, ...) for part in parts):
@@ -238,7 +244,9 @@ class _Reader:
         if isinstance(callee, _Part):  # a method that keeps the axes
             return callee
         if name in ("dot", "matmul") and isinstance(node.func, ast.Attribute):
-            product = self.product([self.read(node.func.value), *args][-2:])
+            product = self.product(pair := [self.read(node.func.value), *args][-2:])
+            if any(isinstance(each, _Part) and each.is_whole for each in pair):
+                self.as_array(pair[0], node)  # a row, times a matrix
             if product and (len(args) > 2 or "out" in keywords):
                 self.note("shaped_by", node)
             return product

@@ -97,6 +97,35 @@ def lay_out(roles: dict[Memory, str], cache: Cache | None, width: float) -> Boar
     return Board(places, slots, "".join(parts), width, y)
 
 
+def mark_owners(board: Board, owners: list[dict[int, set[int]]]) -> None:
+    """Fence off what each thread writes in a parallel loop. `owners` has the threads of each such offset."""
+    parts = []
+    for place, threads in zip(board.places, owners, strict=True):
+        fences: list[tuple[float, float, float, float]] = []
+        for offset, own in threads.items():
+            (x, y, size, _), column = place.boxes(offset)[0], offset % place.cols
+            left, right = (
+                threads.get(offset + step) if 0 <= column + step < place.cols else None for step in (-1, 1)
+            )
+            above, below = threads.get(offset - place.cols), threads.get(offset + place.cols)
+            sides = (x, y, 0, size), (x + size, y, 0, size), (x, y, size, 0), (x, y + size, size, 0)
+            fences += [
+                side for other, side in zip((left, right, above, below), sides, strict=True) if other != own
+            ]
+            parts += [rect(x, y, size, size, "tint miss")] * (len(own) > 1)
+            if size >= 18 and own not in (left, above):
+                parts.append(text(x + 2, y + 9, "!" if len(own) > 1 else f"T{min(own)}", "bold", 9))
+        parts += [path(fences, "fence")] * bool(fences)
+    if parts:
+        board.height += 18
+        words = "A fence goes round what each thread writes."
+        is_contested = any(len(own) > 1 for threads in owners for own in threads.values())
+        parts.append(
+            text(0, board.height - 4, words + " Several write where it is marked !" * is_contested, "soft")
+        )
+    board.backdrop += "".join(parts)
+
+
 def _place(memory: Memory, role: str) -> Place:
     count, size = math.prod(memory.shape), len(memory.values)
     cols = memory.shape[-1] if len(memory.shape) > 1 else size if size <= 16 else 16 if size <= 512 else 32

@@ -121,7 +121,8 @@ class Pane {
       ...(isPaired ? [this.title, this.progress] : []),
       svg("svg", "", view, backdrop, this.marks, values),
       ...(run.cache ? [this.event] : []), this.counts, this.counters,
-      html("div", "below", {}, this.source, ...(isPaired ? [] : [work])));
+      html("div", "below", {}, this.source, ...(isPaired ? [] : [work])),
+      ...run.notes.map((note) => html("div", "help", {}, note)));
   }
 
   draw(tick, byTurns) {

@@ -9,7 +9,7 @@ from ..verbs.profile import Line, Profile
 from .drawing import PALETTE
 
 LEFT_OUT = "The model leaves out prefetching, write-backs and the overlap of misses, so it predicts no times."
-_CODE = "font-family:monospace;white-space:pre-wrap"
+_CODE = "font-family:monospace;font-size:12px;white-space:pre-wrap;padding-left:40px;text-indent:-33px"
 
 
 def _heading(profile: Profile) -> list[str]:
@@ -78,7 +78,7 @@ def _bar(share: float, role: str) -> str:
 
 
 def _cell(content: str, style: str = "text-align:right", tag: str = "td") -> str:
-    return f'<{tag} style="padding:1px 7px;max-width:none;vertical-align:top;{style}">{content}</{tag}>'
+    return f'<{tag} style="padding:1px 5px;max-width:none;vertical-align:top;{style}">{content}</{tag}>'
 
 
 def _row(line: Line, most: int, marks: list[int]) -> str:
@@ -88,7 +88,7 @@ def _row(line: Line, most: int, marks: list[int]) -> str:
     ]
     loop = {True: "<b>vectors</b>", False: "scalar", None: ""}[line.is_vector]
     source = f"{line.number:>2} {escape(_text(line))}"
-    pointer = f" <b>◂ {', '.join(map(str, marks))}</b>" if marks else ""
+    pointer = f" <b>◂&#160;{','.join(map(str, marks))}</b>" if marks else ""
     cells = [*counts, _cell(loop, "text-align:left"), _cell(source + pointer, f"text-align:left;{_CODE}")]
     return f'<tr style="background-color:{_tint("miss", 0.12 if marks else 0)}">{"".join(cells)}</tr>'
 
@@ -99,7 +99,9 @@ def _card(rank: int, finding: Finding, most: float) -> str:
     )
     where = f"Line {finding.place.line} of {escape(finding.place.function)}"
     words = f"{where}: {escape(finding.evidence)}<br><b>Try:</b> {escape(finding.advice)}"
-    cells = _cell(name, "text-align:left;width:105px") + _cell(words, "text-align:left;padding-bottom:7px")
+    cells = _cell(name, "text-align:left;width:125px;white-space:nowrap") + _cell(
+        words, "text-align:left;padding-bottom:7px"
+    )
     return f'<tr style="background-color:{_tint("hit", 0)}">{cells}</tr>'
 
 
@@ -108,8 +110,8 @@ def as_html(profile: Profile) -> str:
     most = max(
         [1, *(line.accesses for line in profile.lines)]
     )  # one scale, so that a bar is a share of accesses
-    rows = ["<tr>" + "".join(_cell(name, tag="th") for name in _columns(profile))]
-    rows[0] += "".join(_cell(name, "text-align:left", "th") for name in ("its loop", "")) + "</tr>"
+    rows = ["<tr>" + "".join(_cell(name.replace(" ", "<br>"), tag="th") for name in _columns(profile))]
+    rows[0] += "".join(_cell(name, "text-align:left", "th") for name in ("its<br>loop", "")) + "</tr>"
     for line in profile.lines:
         here = line.function, line.number
         ranks = [

@@ -9,11 +9,11 @@ from itertools import accumulate, cycle, groupby
 from typing import Any
 
 from ..core.memory import Memory
-from ..engines.probe import WRITES
+from ..engines.probe import WRITES, in_brief
 from ..machine import Cache
 from ..probes.cache import replay
 from ..probes.trace import Moment, Operation, Trace
-from .board import SLOT_HEIGHT, SLOT_WIDTH, Board, lay_out
+from .board import SLOT_HEIGHT, SLOT_WIDTH, Board, lay_out, mark_owners
 from .drawing import WIDTH, number
 
 STALL = 20  # ticks of the shared clock that a miss costs, on top of the one that every operation takes
@@ -38,6 +38,7 @@ def roles_of(trace: Trace) -> dict[Memory, str]:
 def write_script(trace: Trace, label: str, cache: Cache | None, is_paired: bool) -> tuple[Script, Board]:
     ops, roles = trace.steps(), roles_of(trace)
     board = lay_out(roles, cache, WIDTH // 2 - 16 if is_paired else WIDTH)
+    mark_owners(board, [_writers(ops, memory) for memory in roles])
     buffer_of = {memory: n for n, memory in enumerate(roles)}
     source, line_of = _source(trace, is_paired)
     groups = _spans(ops, lambda moment: moment.turns)
@@ -59,7 +60,8 @@ def write_script(trace: Trace, label: str, cache: Cache | None, is_paired: bool)
         moments.append(
             {
                 "line": line_of.get((op.moment.code, op.moment.line), -1),
-                "counters": _counters(op.moment, "{}={}" if is_paired else "{} = {} "),
+                "counters": _counters(op.moment, "{}={}" if is_paired else "{} = {} ")
+                + f"   on thread {op.thread}" * (op.thread is not None),
                 "held": [
                     [name, "c", changed[name][0]] for name in op.moment.held if changed[name][1] >= trail
                 ],
@@ -75,6 +77,7 @@ def write_script(trace: Trace, label: str, cache: Cache | None, is_paired: bool)
     script: Script = {
         "label": label,
         "summary": repr(trace).replace(trace.name, label, 1),
+        "notes": [" ".join(note.split()) for note in (*in_brief(trace.left_out), *trace.notes)],
         "board": dataclasses.asdict(board) | {"slot": [SLOT_WIDTH, SLOT_HEIGHT]},
         "values": [[number(value) for value in values] for values in trace.initial.values()],
         "source": source,
@@ -90,6 +93,16 @@ def write_script(trace: Trace, label: str, cache: Cache | None, is_paired: bool)
     costs = (1 + STALL * sum(not is_hit for _, _, is_hit, _ in touches) for touches in stalls)
     script["clock"] = list(accumulate(costs, initial=0))  # the tick at which each position is reached
     return script, board
+
+
+def _writers(ops: list[Operation], memory: Memory) -> dict[int, set[int]]:
+    """The threads that write each offset."""
+    threads: dict[int, set[int]] = {}
+    for op in ops:
+        if op.memory is memory and op.kind in WRITES and op.thread is not None:
+            for offset in op.offsets:
+                threads.setdefault(offset, set()).add(op.thread)
+    return threads
 
 
 def _row_count(played: list[list], start: int, end: int) -> int:

@@ -24,7 +24,7 @@ class Buffer(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __init__(self, memory: Memory, run: Run, view: np.ndarray) -> None:
         self.memory, self.name, self.real_view, self.ndim = memory, memory.name, view, view.ndim
-        self._run, self._values, self._number = run, memory.values, run.number
+        self._run, self._values = run, memory.values
         self._start = (_address(view) - _address(memory.values)) // view.itemsize
         self._strides = tuple([stride // view.itemsize for stride in view.strides])
         self._length, self._step = (len(view), self._strides[0]) if view.ndim == 1 else (0, 0)
@@ -43,7 +43,7 @@ class Buffer(np.lib.mixins.NDArrayOperatorsMixin):
     def __getitem__(self, index: Any) -> Any:
         if type(index) is int and 0 <= index < self._logged:
             self._log(self._read + index)
-            datum = self._number()
+            datum = self._run.number()
             datum.plain = self._values[index]
             return datum
         offset: int | None
@@ -59,7 +59,7 @@ class Buffer(np.lib.mixins.NDArrayOperatorsMixin):
         return self._run.follow(self._values[offset])
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        if type(value) is self._number and type(index) is int and 0 <= index < self._logged:
+        if type(value) is self._run.number and type(index) is int and 0 <= index < self._logged:
             self._log(self._write + index)
             self._values[index] = value.plain
             return
@@ -69,7 +69,7 @@ class Buffer(np.lib.mixins.NDArrayOperatorsMixin):
         elif (offset := self._locate(index, True)) is None:
             self._assign(index, value)
             return
-        if type(value) is self._number:
+        if type(value) is self._run.number:
             value = value.plain
         self._values[offset] = value if isinstance(value, NUMBERS) else self._one_number(value)
         if (probe := self._run.probe) is not None:
@@ -128,6 +128,15 @@ class Buffer(np.lib.mixins.NDArrayOperatorsMixin):
                 probe.accessed("write", copied.memory, (target,))
         return copied
 
+    def __copy__(self) -> Any:
+        return self.copy()
+
+    def __deepcopy__(self, _: dict) -> Any:
+        return self.copy()
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return np.asarray(self).__reduce_ex__(protocol)
+
     def flatten(self, order: Any = "C") -> Any:
         return self.copy().ravel() if order == "C" else self._attribute("flatten")(order)
 
@@ -167,6 +176,10 @@ class Buffer(np.lib.mixins.NDArrayOperatorsMixin):
 
     def _locate(self, index: Any, is_write: bool) -> int | None:
         """Check an index. If it means one element, this is its offset in memory."""
+        if type(index) is tuple and len(index) == self.ndim == 2:  # the common case, quickly
+            (i, j), (rows, columns) = index, self.real_view.shape
+            if type(i) is type(j) is int and 0 <= i < rows and 0 <= j < columns:
+                return self._start + i * self._strides[0] + j * self._strides[1]
         shape, parts = self.real_view.shape, index if type(index) is tuple else (index,)
         offset, axis, is_element = self._start, 0, len(parts) == self.ndim
         for n, part in enumerate(parts):
@@ -220,6 +233,7 @@ class Buffer(np.lib.mixins.NDArrayOperatorsMixin):
 
 
 lend_attributes(Buffer, np.ndarray)
+Buffer.__name__ = "ndarray"  # for Python's own messages
 
 
 def made(run: Run, array: np.ndarray, is_blank: bool = False) -> Any:

@@ -60,6 +60,20 @@ class Datum:
     def __rpow__(self, base: Any) -> Any:
         return np.power(base, self)
 
+    def __deepcopy__(self, _: dict) -> "Datum":
+        return self
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        self.run.leave_out("unfollowed")
+        return self.plain.__reduce_ex__(protocol)
+
+    def __format__(self, spec: str) -> str:
+        self.run.has_quoted = True
+        return format(self.plain, spec)
+
+    def __repr__(self) -> str:
+        return format(self)
+
     def item(self) -> "Datum":
         return self.run.follow(float(self.plain))
 
@@ -100,7 +114,7 @@ def _arithmetic(kind: str, function: Callable, swap: bool) -> Callable:
 
 
 def _unchanged(function: Callable) -> Callable:
-    """For what gives an index, a truth or a text, and so carries no data away."""
+    """For what gives an index or a truth, and so carries no data away."""
     return lambda self, *args: function(self.plain, *map(plain, args))
 
 
@@ -115,7 +129,7 @@ for _name, _kind in (_KINDS | {"floordiv": "divide", "mod": "divide"}).items():
     setattr(Datum, f"__r{_name}__", _arithmetic(_kind, getattr(operator, _name), True))
 for _name in ("lt", "le", "eq", "ne", "ge", "gt", "getitem"):
     setattr(Datum, f"__{_name}__", _unchanged(getattr(operator, _name)))
-for _function in (bool, int, hash, repr, str, format):
+for _function in (bool, int, hash):
     setattr(Datum, f"__{_function.__name__}__", _unchanged(_function))
 for _function in (operator.neg, operator.pos, abs, round):  # type: ignore[assignment]
     setattr(Datum, f"__{_function.__name__}__", _uncounted(_function))
@@ -128,6 +142,8 @@ class Run:
         self.probe, self.names = probe, names  # those of the arguments
         self.output = output  # where it prints, if not to the screen
         self.is_muted = False  # nobody will read what it prints from now on
+        self.is_in_parallel = False
+        self.has_quoted = False  # it has turned data into text
         self.is_plain = False  # the kernel gets real arrays, of which nothing is heard
         self.number: Any = None
         self.widest = 1  # of the vectors so far

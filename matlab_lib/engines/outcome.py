@@ -19,6 +19,7 @@ class Budget:
     lines: int = 0  # of Python
     turns: int = -1  # of loops in machine code. -1 is any number
     threads: int = 1  # of machine code
+    finds_races: bool = False  # machine code then takes a parallel loop's turns in order, and looks for one
     quick_lines: int = 0  # a small case tries this many in Python first, to save compiling
     python_terms: int | None = None  # the largest product to run in Python if it does not compile
     python_seconds: float | None = None  # and the time for that, if it is not `seconds`

@@ -79,6 +79,16 @@ class Entry:
     used: float  # the share of the lines that it fetched into the first level that was used before they left
     jumps: int  # first-level misses that were far from the access before
     stride: int  # the usual length of those jumps, in elements
+    shared_writes: int  # to a line that another thread of the same parallel loop had written
+
+
+@dataclass(frozen=True, eq=False)
+class Turn:
+    """One turn of an outermost parallel loop."""
+
+    loop: Place
+    value: int
+    thread: int  # among the modelled threads
 
 
 class Probe:
@@ -117,6 +127,9 @@ class Probe:
 
     def executed(self, frame: FrameType, event: str) -> None:
         """Called as kernel code makes a "call", reaches a "line", and makes a "return"."""
+
+    def shared(self, turn: Turn | None) -> None:
+        """Called as each turn of a parallel loop begins, and with None when the loop ends."""
 
     def look(self) -> Exception | None:
         """Called now and then between lines, and at the end. What it gives back stops the run."""

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from types import BuiltinFunctionType
 from typing import Any
 
@@ -10,11 +10,13 @@ import numpy as np
 
 from .. import simd
 from ..core.limits import MADE_AXES
-from ..core.source import is_machinery
-from ..errors import KernelError, require_within
+from ..core.source import is_machinery, place, running_line
+from ..errors import KernelError, Place, require_within
+from ..parallel import MODELLED_THREADS, is_prange
 from .buffer import Buffer, made
-from .data import Datum, current, plain
+from .data import Datum, Run, current, plain
 from .guard import Stop
+from .probe import Probe, Turn
 
 PRINTED_LINES = 10
 
@@ -29,6 +31,8 @@ def substitute(name: str, value: object) -> object:
     name = name.removeprefix(".")
     if name in _REFUSED and callable(value) and is_machinery(getattr(value, "__module__", None)):
         return _refusal(name)
+    if is_prange(value):
+        return _prange
     if current.get().number:
         if isinstance(value, BuiltinFunctionType) and value.__module__ == "math":
             return _math(value)
@@ -41,6 +45,24 @@ def _refusal(name: str) -> Callable:
         raise Stop(KernelError(f"It calls {name}(), which {_REFUSED[name]}."))
 
     return refuse
+
+
+def _prange(*bounds: int) -> Iterable[int]:
+    run = current.get()
+    if not run.probe or run.is_in_parallel:
+        return range(*bounds)
+    return _turns(run, run.probe, range(*bounds), place(*running_line()))
+
+
+def _turns(run: Run, probe: Probe, values: range, loop: Place) -> Iterator[int]:
+    threads, run.is_in_parallel = min(MODELLED_THREADS, len(values)), True
+    try:
+        for n, value in enumerate(values, 1):
+            probe.shared(Turn(loop, value, (n * threads - 1) // len(values)))
+            yield value
+    finally:
+        run.is_in_parallel = False
+        probe.shared(None)
 
 
 def _print(*values: object, **options: Any) -> None:
@@ -103,18 +125,39 @@ def _math(function: Callable) -> Callable:
     return lambda *args, **options: function(*args, **options) if options else call(*args)
 
 
+class _Whole(int):
+    """What int() makes of data. It is most often an index, but the product of two is work on data."""
+
+    def __mul__(self, other: int) -> int:
+        product = int(self) * other if type(other) is not _Whole else int(self) * int(other)
+        if type(other) is _Whole:
+            current.get().computed("multiply", (int(self), int(other)), product)
+        return product
+
+
 class _Converter(type):
-    """`float` or a NumPy float type, except that what it makes of data is still followed."""
+    """`int`, `float` or a NumPy float type, except that what it makes of data is still followed."""
 
     real: type
 
-    def __call__(cls, *args: Any) -> Any:
+    def __call__(cls, *args: Any, **options: Any) -> Any:
         if args and isinstance(args[0], Datum):
-            return current.get().follow(cls.real(args[0].plain))
-        return cls.real(*args)
+            return current.get().follow((_Whole if cls.real is int else cls.real)(args[0].plain))
+        if args and isinstance(args[0], str) and any(map(str.isdigit, args[0])) and current.get().has_quoted:
+            current.get().leave_out("unfollowed")
+        return cls.real(*args, **options)
 
     def __instancecheck__(cls, value: object) -> bool:
         return isinstance(value, cls.real)
+
+    def __or__(cls, other: Any) -> Any:
+        return cls.real | getattr(other, "real", other)
+
+    def __eq__(cls, other: object) -> bool:
+        return other is cls or other is cls.real
+
+    def __hash__(cls) -> int:
+        return hash(cls.real)
 
     def __getattr__(cls, name: str) -> Any:
         return getattr(cls.real, name)
@@ -122,7 +165,7 @@ class _Converter(type):
 
 _CONVERTERS = {
     id(real): _Converter(real.__name__, (), {"real": real, "dtype": np.dtype(real)})
-    for real in (float, np.float32, np.float64)
+    for real in (int, float, np.float32, np.float64)
 }
 MAKERS = [getattr(np, kind + like) for kind in ("zeros", "ones", "empty", "full") for like in ("", "_like")]
 _ALWAYS = {id(print): _print} | {id(function): _maker(function) for function in MAKERS}

@@ -1,23 +1,19 @@
 """The fast product: a register tile inside the five loops of BLIS, with both operands packed.
 
 BLIS's names for the sizes are kept. The register tile is MR x NR. A block of a is MC x KC, and a panel of b
-is KC x NC.
+is KC x NC. Threads share both, and each tile of c is summed by one thread, so they never change a bit.
 """
-
-from weakref import WeakKeyDictionary
 
 from .. import simd
 from ..errors import whole_number
 from ..machine import FLOAT_BYTES, Machine, this_machine
+from ..parallel import prange
 from ..simd import Buffer
 from .naming import Kernel, named
 
 MR = 6  # fixed, because accumulators stay in registers only if each has a name of its own
 PACK_ROWS = 8  # b is packed this many rows at a time, so that reads and writes both run in long stretches
 ROW_PAD = 16  # one cache line between packed rows of a, so that the six of a tile fall in different sets
-
-# Threads call a packed kernel's `block` directly, each with its own part of c and buffers of these two sizes.
-FOR_THREADS: WeakKeyDictionary[Kernel, tuple[Kernel, tuple[int, int]]] = WeakKeyDictionary()
 
 
 def block_sizes(
@@ -46,32 +42,62 @@ def block_sizes(
 
 
 def packed(
-    *, NR: int | None = None, KC: int | None = None, MC: int | None = None, NC: int | None = None
+    *,
+    NR: int | None = None,
+    KC: int | None = None,
+    MC: int | None = None,
+    NC: int | None = None,
+    transposed: str = "",
 ) -> Kernel:
-    """The course's fastest kernel. See `block_sizes` for the defaults."""
-    return _packed(**block_sizes(NR=NR, KC=KC, MC=MC, NC=NC))
+    """The course's fastest kernel. See `block_sizes` for the defaults.
+
+    `transposed` names the operands, "a", "b" or "ab", that are stored column after column.
+    """
+    if transposed not in ("", "a", "b", "ab"):
+        raise ValueError(f"transposed must be '', 'a', 'b' or 'ab', not {transposed!r}")
+    return _packed(transposed, **block_sizes(NR=NR, KC=KC, MC=MC, NC=NC))
 
 
-def _packed(NR: int, KC: int, MC: int, NC: int) -> Kernel:
+def _packed(transposed: str, NR: int, KC: int, MC: int, NC: int) -> Kernel:
     ROW = KC + ROW_PAD  # a constant, so the tile reaches all six rows from one register
 
-    def pack_a(a: Buffer, start: int, K: int, mc: int, kc: int, packed_a: Buffer) -> None:
-        whole = kc // NR * NR
-        for i in range(mc):
+    def pack_a_rows(a: Buffer, ic: int, pc: int, M: int, K: int, mc: int, kc: int, packed_a: Buffer) -> None:
+        start, whole = ic * K + pc, kc // NR * NR
+        for i in prange(mc):
             for k in range(0, whole, NR):
                 simd.store(packed_a, i * ROW + k, simd.load(a, start + i * K + k, NR))
             for k in range(whole, kc):
                 packed_a[i * ROW + k] = a[start + i * K + k]
 
-    def pack_b(b: Buffer, start: int, N: int, kc: int, nc: int, packed_b: Buffer) -> None:
-        whole = nc // NR * NR
-        for k0 in range(0, kc, PACK_ROWS):
+    def pack_b_rows(b: Buffer, pc: int, jc: int, N: int, K: int, kc: int, nc: int, packed_b: Buffer) -> None:
+        start, whole = pc * N + jc, nc // NR * NR
+        for k0 in prange(0, kc, PACK_ROWS):
+            k1 = min(k0 + PACK_ROWS, kc)
             for j in range(0, whole, NR):
-                for k in range(k0, min(k0 + PACK_ROWS, kc)):
+                for k in range(k0, k1):
                     simd.store(packed_b, j * kc + k * NR, simd.load(b, start + k * N + j, NR))
-        for k in range(kc):
-            for j in range(whole, nc):
-                packed_b[whole * kc + k * NR + j - whole] = b[start + k * N + j]
+            for k in range(k0, k1):
+                for j in range(whole, nc):
+                    packed_b[whole * kc + k * NR + j - whole] = b[start + k * N + j]
+
+    # Packing moves every element anyway, so it can undo a transpose on the way.
+
+    def pack_a_columns(
+        a: Buffer, ic: int, pc: int, M: int, K: int, mc: int, kc: int, packed_a: Buffer
+    ) -> None:
+        for k0 in prange(0, kc, PACK_ROWS):
+            _turn(a, (pc + k0) * M + ic, M, min(PACK_ROWS, kc - k0), mc, packed_a, k0, ROW)
+
+    def pack_b_columns(
+        b: Buffer, pc: int, jc: int, N: int, K: int, kc: int, nc: int, packed_b: Buffer
+    ) -> None:
+        for jr in prange(0, nc, NR):
+            for j in range(jr, min(jr + NR, nc), PACK_ROWS):
+                rows = min(PACK_ROWS, nc - j, jr + NR - j)
+                _turn(b, (jc + j) * K + pc, K, rows, kc, packed_b, jr * kc + j - jr, NR)
+
+    pack_a = pack_a_columns if "a" in transposed else pack_a_rows
+    pack_b = pack_b_columns if "b" in transposed else pack_b_rows
 
     def tile(a: Buffer, a0: int, b: Buffer, b0: int, kc: int, c: Buffer, c0: int, N: int, add: bool) -> None:
         for i in range(MR):  # c is far away, and will have arrived by the time the sums are ready
@@ -90,33 +116,50 @@ def _packed(NR: int, KC: int, MC: int, NC: int) -> Kernel:
             simd.store(c, c0, simd.load(c, c0, NR) + sums if add else sums)
             c0 += N
 
-    def block(a: Buffer, b: Buffer, c: Buffer, packed_a: Buffer, packed_b: Buffer, N: int, K: int,
-              top: int, bottom: int, left: int, right: int) -> None:  # fmt: skip
-        edge = simd.scratch(c, MR * NR)
-        for jc in range(left, right, NC):  # loop 5
-            nc = min(NC, right - jc)
+    def packed(a: Buffer, b: Buffer, c: Buffer, M: int, N: int, K: int) -> None:
+        most_tiles, most_slivers = (min(MC, M) + MR - 1) // MR, (min(NC, N) + NR - 1) // NR
+        packed_a = simd.scratch(a, most_tiles * MR * ROW)
+        packed_b = simd.scratch(b, most_slivers * NR * min(KC, K))
+        edges = simd.scratch(c, (most_tiles + most_slivers) * MR * NR)  # a place for each tile that overhangs
+        for jc in range(0, N, NC):  # loop 5
+            nc = min(NC, N - jc)
             for pc in range(0, K, KC):  # loop 4
                 kc = min(KC, K - pc)
-                pack_b(b, pc * N + jc, N, kc, nc, packed_b)
-                for ic in range(top, bottom, MC):  # loop 3
-                    mc = min(MC, bottom - ic)
-                    pack_a(a, ic * K + pc, K, mc, kc, packed_a)
-                    for jr in range(0, nc, NR):  # loop 2
-                        for ir in range(0, mc, MR):  # loop 1
-                            corner = (ic + ir) * N + jc + jr
-                            if ir + MR <= mc and jr + NR <= nc:
-                                tile(packed_a, ir * ROW, packed_b, jr * kc, kc, c, corner, N, pc > 0)
-                                continue
-                            # A tile that overhangs c is worked out whole, and the overhang is thrown away.
-                            tile(packed_a, ir * ROW, packed_b, jr * kc, kc, edge, 0, NR, False)
-                            for i in range(min(MR, mc - ir)):
-                                for j in range(min(NR, nc - jr)):
-                                    c[corner + i * N + j] += edge[i * NR + j]
+                pack_b(b, pc, jc, N, K, kc, nc, packed_b)
+                for ic in range(0, M, MC):  # loop 3
+                    mc = min(MC, M - ic)
+                    pack_a(a, ic, pc, M, K, mc, kc, packed_a)
+                    tiles, slivers = (mc + MR - 1) // MR, (nc + NR - 1) // NR
+                    for n in prange(slivers * tiles):  # loops 2 and 1 as one, so that threads get even shares
+                        jr, ir = n // tiles * NR, n % tiles * MR
+                        corner = (ic + ir) * N + jc + jr
+                        if ir + MR <= mc and jr + NR <= nc:
+                            tile(packed_a, ir * ROW, packed_b, jr * kc, kc, c, corner, N, pc > 0)
+                            continue
+                        # A tile that overhangs c is worked out whole, and the overhang is thrown away.
+                        edge = (n % tiles if ir + MR <= mc else tiles + n // tiles) * MR * NR
+                        tile(packed_a, ir * ROW, packed_b, jr * kc, kc, edges, edge, NR, False)
+                        _keep(edges, edge, NR, min(MR, mc - ir), min(NR, nc - jr), c, corner, N, pc > 0)
 
-    def packed(a: Buffer, b: Buffer, c: Buffer, M: int, N: int, K: int) -> None:
-        packed_a = simd.scratch(a, (min(MC, M) + MR - 1) // MR * MR * ROW)
-        packed_b = simd.scratch(b, (min(NC, N) + NR - 1) // NR * NR * min(KC, K))
-        block(a, b, c, packed_a, packed_b, N, K, 0, M, 0, N)
-
-    FOR_THREADS[packed] = block, ((MC + MR) * ROW, (NC + NR) * KC)
     return named(packed, "packed")
+
+
+def _keep(
+    part: Buffer, start: int, width: int, rows: int, cols: int, c: Buffer, corner: int, N: int, add: bool
+) -> None:
+    for i in range(rows):
+        for j in range(cols):
+            sums = part[start + i * width + j]
+            c[corner + i * N + j] = c[corner + i * N + j] + sums if add else sums
+
+
+def _turn(
+    source: Buffer, start: int, stride: int, rows: int, cols: int, out: Buffer, at: int, step: int
+) -> None:
+    """Write a few rows of `source` as columns of `out`, whose own rows are `step` apart."""
+    for col in range(cols):
+        if rows == PACK_ROWS:
+            simd.store(out, at + col * step, simd.gather(source, start + col, stride, PACK_ROWS))
+        else:
+            for row in range(rows):
+                out[at + col * step + row] = source[start + row * stride + col]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import lru_cache
 from numbers import Integral
 from typing import Any
 
@@ -11,26 +11,27 @@ import numpy as np
 from .. import engines
 from ..core import limits
 from ..core.arguments import Operand, arrange, converted, first_rounded, product_form
-from ..engines.native import trusted
-from ..engines.native.threads import BLOCK, share_blocks
 from ..errors import KernelError, ShapeError, as_float32, whole_number
-from ..kernels import packed
-from ..kernels.blis import FOR_THREADS
 from ..kernels.naming import Kernel
 from ..machine import this_machine
+from . import paths
+from .paths import flat
 
-_default_kernel = cache(packed)
+_FLOAT32 = np.dtype(np.float32)
 
 
 def matmul(A: Any, B: Any, *, kernel: Kernel | None = None, threads: int | None = None) -> np.ndarray:
     """`A @ B`, computed and returned in float32. Shapes follow `numpy.matmul`.
 
-    By default the packed kernel runs on all cores. A given `kernel` runs bounds-checked on one thread.
+    By default one of the library's kernels runs, on all cores if that is worth it. A given `kernel` runs
+    bounds-checked on one thread.
     """
-    A, B = as_float32(A, "A"), as_float32(B, "B")
-    threads = (
-        this_machine().cores if threads is None else whole_number(threads, "threads", most=limits.THREADS)
-    )
+    is_plain = type(A) is type(B) is np.ndarray and kernel is None and A.flags.aligned and B.flags.aligned
+    if is_plain and (code := _small_code(A.shape, B.shape, A.dtype, B.dtype, threads)):
+        run, M, N, K = code
+        run(A.ravel(), B.ravel(), (C := np.empty((M, N), _FLOAT32)).ravel(), M, N, K)
+        return C
+    A, B, threads = as_float32(A, "A"), as_float32(B, "B"), _threads(threads)
     by_kernel = None if kernel is None else _by_kernel(kernel)
     if A.ndim == 0 or B.ndim == 0:
         raise ShapeError(
@@ -40,17 +41,36 @@ def matmul(A: Any, B: Any, *, kernel: Kernel | None = None, threads: int | None 
     (M, K), (rows, N) = left.shape[-2:], right.shape[-2:]
     require_inner(A.shape, B.shape, K, rows)
     batch = _batch(A.shape, B.shape)
-    C = np.zeros((*batch, M, N), np.float32)
-    if C.size and K:
-        pairs = zip(_items(left, batch), _items(right, batch), C.reshape(-1, M, N), strict=True)
-        if by_kernel:
-            by_kernel(list(pairs))
-        else:
-            block, packing = FOR_THREADS[_default_kernel()]
-            code = trusted(block, BLOCK)
-            for a, b, c in pairs:
-                share_blocks(code, packing, (a.ravel(), b.ravel(), c.ravel(), M, N, K), threads)
+    C = (np.empty if K else np.zeros)((*batch, M, N), np.float32)
+    if not (C.size and K):
+        pass
+    elif by_kernel:
+        by_kernel(list(zip(_items(left, batch), _items(right, batch), C.reshape(-1, M, N), strict=True)))
+    elif not batch:
+        paths.multiply(left, right, C, threads)
+    elif paths.is_small(M, N, K) and _is_stack(left, batch) and _is_stack(right, batch):
+        paths.small(M, N)(flat(left), flat(right), C.ravel(), M, N, K)
+    else:
+        for item in zip(_items(left, batch), _items(right, batch), C.reshape(-1, M, N), strict=True):
+            paths.multiply(*item, threads)
     return C.reshape(batch + (M,) * (A.ndim > 1) + (N,) * (B.ndim > 1))
+
+
+def _threads(threads: int | None) -> int:
+    return this_machine().cores if threads is None else whole_number(threads, "threads", most=limits.THREADS)
+
+
+@lru_cache(maxsize=256, typed=True)
+def _small_code(
+    left: tuple[int, ...], right: tuple[int, ...], x: np.dtype, y: np.dtype, threads: int | None
+) -> tuple | None:
+    """A small product is over before all of matmul's checks could be made, so their outcome is remembered."""
+    if not (
+        len(left) == len(right) == 2 and left[1] == right[0] and x == y == _FLOAT32 and _threads(threads)
+    ):
+        return None
+    (M, K), N = left, right[1]
+    return (paths.small(M, N), M, N, K) if min(M, N) > 1 and K and paths.is_small(M, N, K) else None
 
 
 def contract(A: Any, B: Any, axes: Any) -> np.ndarray:
@@ -98,16 +118,17 @@ def require_inner(left: tuple[int, ...], right: tuple[int, ...], columns: int, r
         )
 
 
-def flat(array: np.ndarray) -> np.ndarray:
-    """What compiled code can index. It is no copy if `array` is contiguous already."""
-    return (array if array.flags.aligned else array.copy()).ravel()
-
-
 def _batch(left: tuple[int, ...], right: tuple[int, ...]) -> tuple[int, ...]:
     for x, y in zip(left[-3::-1], right[-3::-1], strict=False):
         if x != y and 1 not in (x, y):
             raise ShapeError(f"cannot multiply shapes {left} and {right}: batch sizes {x} and {y} disagree")
     return np.broadcast_shapes(left[:-2], right[:-2])
+
+
+def _is_stack(array: np.ndarray, batch: tuple[int, ...]) -> bool:
+    """Whether it holds one matrix for the whole batch, or one for each item and none of them repeated."""
+    count = math.prod(array.shape[:-2])
+    return count == 1 or (count == math.prod(batch) and 0 not in array.strides[:-2])
 
 
 def _items(stack: np.ndarray, batch: tuple[int, ...]) -> list[np.ndarray]:
@@ -128,7 +149,7 @@ def _by_kernel(kernel: Kernel) -> Callable[[list], None]:
 
     def multiply(items: list[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> None:
         (M, K), N = items[0][0].shape, items[0][1].shape[1]
-        terms, zeros = M * N * K, converted("c", items[0][2].copy())
+        terms, zeros = M * N * K, converted("c", np.zeros((M, N), np.float32))
         shared = {id(matrix): converted("", matrix) for item in items for matrix in item[:2]}
         cases = [arrange(form, [shared[id(A)], shared[id(B)], zeros, M, N, K], terms, 2) for A, B, _ in items]
         seconds, lines = 10 + 1e-7 * terms * len(items), 2_000_000 + 50 * terms

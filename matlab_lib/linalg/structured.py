@@ -9,7 +9,8 @@ from ..engines import native
 from ..errors import LimitError, ShapeError, as_float32, whole_number
 from ..kernels import structured as kernels
 from ..kernels.naming import Kernel
-from .products import flat, require_inner
+from .paths import flat
+from .products import require_inner
 
 MAX_DENSE = 2**14
 

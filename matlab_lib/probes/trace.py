@@ -15,7 +15,7 @@ from ..core.listing import Listing, Loop, listing
 from ..core.memory import Memory
 from ..engines.data import plain
 from ..engines.guard import Stop
-from ..engines.probe import WRITES, LeftOut, Probe, in_brief
+from ..engines.probe import WRITES, LeftOut, Probe, Turn, in_brief
 from ..errors import LimitError, counted, require_within
 
 ADVICE = "Trace a smaller case, or use ml.simulate to count accesses and ml.matmul for the result."
@@ -47,6 +47,7 @@ class Operation:
     memory: Memory | None = None
     offsets: Sequence[int] = ()
     multiplies: int = 0
+    thread: int | None = None  # inside a parallel loop
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -135,6 +136,7 @@ class Recorder(Probe):
         self._moment: Moment | None = None
         self._held: dict[str, tuple] = {}
         self._turn = 0
+        self._thread: int | None = None
 
     def trace(self, name: str) -> Trace:
         times = Counter(self._log)
@@ -210,6 +212,9 @@ class Recorder(Probe):
         if self.operations is not None and kind != "lane":
             self._record(kind, _floats(result), operands=tuple(map(_floats, operands)), multiplies=multiplies)
 
+    def shared(self, turn: Turn | None) -> None:
+        self._thread = turn.thread if turn else None
+
     def computed_whole(self, function: str, kind: str, count: int) -> None:
         self._counts[kind] += count
         if self.operations is not None:
@@ -243,7 +248,7 @@ class Recorder(Probe):
             self._stop_drawing()
             return
         self._moment = self._moment or self._begin_moment()
-        self.operations.append(Operation(kind, self._moment, values, **details))
+        self.operations.append(Operation(kind, self._moment, values, thread=self._thread, **details))
 
     def _begin_moment(self) -> Moment:
         # A comprehension has a frame but no listing: it is shown on the line of the function around it.

@@ -8,7 +8,6 @@ import numpy as np
 
 from .. import engines
 from ..core import limits, source
-from ..core.memory import Memory
 from ..engines.probe import LeftOut, in_brief
 from ..engines.standins import PRINTED_LINES
 from ..errors import BoundsError, KernelError, OutOfTime
@@ -165,22 +164,18 @@ def _failure(exam: Exam, trial: Trial) -> Report:
     return Report(False, "\n".join(lines), sizes, cause, len(exam.passed))
 
 
-def _element(memory: Memory, offset: int) -> str:
-    return f"{memory.name}{[int(at) for at in np.unravel_index(offset, memory.view.shape)]}"
-
-
 def _wrong_values(trial: Trial) -> list[str]:
     from ..display.report import comparison
 
     case, witness = trial.case, trial.witness
     if trial.changed:
         memory, offset = trial.changed
-        lines = [f"It changes {_element(memory, offset)}, and {memory.name} is an input."]
+        lines = [f"It changes {memory.element(offset)}, and {memory.name} is an input."]
     else:
         memory, offset = trial.buffers[-1], int(trial.wrong.argmax())
         actual, expected, allowed = (x.flat[offset] for x in (trial.actual, case.expected, case.allowed))
         inputs = {buffer.name: x for buffer, x in zip(trial.buffers, case.inputs, strict=False)}
-        fact = f"{_element(memory, offset)} should be {expected:.8g} but is {actual:.8g}."
+        fact = f"{memory.element(offset)} should be {expected:.8g} but is {actual:.8g}."
         if allowed and abs(actual - expected) < 0.01 * abs(expected):
             fact += f" Rounding explains a difference of {allowed:.1e} at most."
         lines = ["", *comparison(inputs, memory.name, case.expected, trial.actual, trial.wrong), "", fact]

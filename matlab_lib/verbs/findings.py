@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from ..engines.native.loops import Loop
 from ..engines.probe import Entry
 from ..errors import Place, counted
+from ..parallel import MODELLED_THREADS
 
 MISS_WEIGHTS = (4, 12, 40, 40)  # at each level
-TLB_WEIGHT, SCALAR_WEIGHT, WAIT_WEIGHT, SPILL_WEIGHT = 2, 1, 3, 6
+TLB_WEIGHT, SCALAR_WEIGHT, WAIT_WEIGHT, SPILL_WEIGHT, SHARING_WEIGHT = 2, 1, 3, 6, 40
 LEAST_WEIGHT = 0.02  # for each access of the run, below which a finding about memory is left out
 BUSY_SHARE = 0.25  # of the instructions run in innermost loops
 
@@ -21,6 +22,7 @@ _TRIES = {
     "capacity": "Work in tiles that fit, and finish with each before the next (notebook 9).",
     "conflict": "Pad the rows by one line, or pack each tile into scratch (notebook 10).",
     "tlb": "Finish with a few rows at a time, or pack them together (notebook 13).",
+    "sharing": "Give each thread lines of its own, or sum in a variable and store it once (notebook 14).",
     "scalar": "Put innermost a loop whose turns are independent, or write lanes (notebook 2).",
     "dependency": "Keep several sums going at once (notebook 11).",
     "spill": "Give each sum a name of its own, and keep fewer than the registers (notebook 11).",
@@ -49,7 +51,7 @@ class Finding:
     @property
     def is_about_memory(self) -> bool:
         """Such a finding depends on the caches alone, and the others on the processor."""
-        return self.kind in ("stride", "capacity", "conflict", "tlb")
+        return self.kind in ("stride", "capacity", "conflict", "tlb", "sharing")
 
     def __str__(self) -> str:
         return f"{self.kind}, {self.place}\n   {self.evidence}\n   Try: {self.advice}"
@@ -109,6 +111,12 @@ def _of_memory(entry: Entry, lines: int) -> Iterator[Finding]:
             f"but L{level + 1} fetches them {misses[level] / lines:,.0f} times over."
         )
         yield Finding("capacity", place, evidence, sum(again))
+    if entry.shared_writes > entry.accesses / 20:
+        evidence = (
+            f"On {MODELLED_THREADS} threads, {entry.shared_writes:,} writes to "
+            f"{name} are to a line that another thread wrote first."
+        )
+        yield Finding("sharing", place, evidence, SHARING_WEIGHT * entry.shared_writes)
     if entry.tlb_misses > entry.accesses / 20:
         evidence = (
             f"{entry.tlb_misses:,} of its {entry.accesses:,} accesses "

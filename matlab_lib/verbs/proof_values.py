@@ -16,6 +16,7 @@ from ..core.copies import undecorated
 from ..core.memory import row_major
 from ..engines.standins import MAKERS
 from ..errors import Shape, as_float32
+from ..parallel import is_prange
 from .intervals import Interval
 
 
@@ -91,7 +92,7 @@ _BUILT_IN: tuple = (
 # Functions from numbers to a float. Whatever they give, no index may be made of it.
 OF_DATA = [f for name, f in vars(math).items() if callable(f) and name not in ("frexp", "modf")]
 OF_DATA += [f for f in vars(np).values() if isinstance(f, np.ufunc) and f.nout == 1 and not f.signature]
-_BUILT_IN += (np.asarray, *MAKERS, *OF_DATA)
+_BUILT_IN += (np.asarray, np.result_type, np.shape, *MAKERS, *OF_DATA)
 _RING = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
 _DIVISIONS = {ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod}
 
@@ -106,7 +107,7 @@ def from_argument(name: str, value: Any, is_shaped: bool) -> Any:
 
 def known(value: Any) -> Any:
     """A real object as a value. Types must match exactly, since a subclass can redefine arithmetic."""
-    value = undecorated(value)
+    value = range if is_prange(value) else undecorated(value)
     if type(value) in (int, bool, np.int64):
         return in_64_bits(Interval(int(value)))
     if type(value) in (float, np.float32, np.float64):
@@ -115,7 +116,9 @@ def known(value: Any) -> Any:
         return tuple(map(known, value))
     if type(value) in (FunctionType, ModuleType, partial) or any(value is each for each in _BUILT_IN):
         return value
-    return Opaque(f"is of type {type(value).__name__}")
+    return Opaque(
+        "is a function that it does not know" if callable(value) else f"is of type {type(value).__name__}"
+    )
 
 
 def attribute_of(owner: Any, name: str) -> Any:

@@ -358,6 +358,10 @@ class _Prover:
                     return Range(as_whole(start, "a loop's start"), as_whole(stop, "a loop's end"), by)
             case ("reversed", [Range() as same]) | ("int", [Interval() as same]):
                 return same
+            case "shape", [Buffer() as buffer]:
+                return known(buffer.shape)
+            case "result_type", _:
+                return np.float32
             case "asarray", [Buffer() as buffer]:
                 return buffer
             case "print", _ if all(isinstance(value, Interval | Number) for value in args):

@@ -22,7 +22,7 @@ from ..machine import measured
 from . import tasks
 from .check import judge
 from .tasks import Sizes, Task
-from .timing import TIME_LIMIT, labelled, progress, spread, take_laps
+from .timing import ALONE, TIME_LIMIT, labelled, progress, spread, take_laps
 from .trials import FRACTIONS, Case, case_of
 
 BLAS = "BLAS"
@@ -132,8 +132,6 @@ def race(
     if is_product:
         require_within(max(sides), limits.RACED_SIDE, "race takes sizes")
     threads = whole_number(threads, "threads", most=limits.THREADS)
-    if threads > 1 and not is_product:
-        raise ValueError("only a product can be shared among threads")
     rival, flops = (BLAS, 2 * math.prod(sides)) if is_product else ("NumPy", 0)
     time_limit, entrants = whole_number(time_limit, "time_limit"), labelled(kernels, [rival])
     case = case_of(task, task._checked(sides, limits.RACED_ELEMENTS), FRACTIONS)
@@ -178,6 +176,10 @@ def _qualify(kernel: Kernel, case: Case, budget: Budget, flops: int) -> tuple[Ru
         raise KernelError(str(report))
     if exam.uncompiled:
         raise exam.uncompiled
+    notes = exam.program.notes
+    if budget.threads > 1 and not (exam.program.is_parallel or flops):  # only a product can be cut into bands
+        budget = replace(budget, threads=1)
+        notes.append(ALONE.format(exam.program.name))
     trial = exam.trial(case, budget)
     shape = f"{', '.join(case.task.sizes.split())} = {', '.join(map(str, case.sizes))}"
     if trial.error:
@@ -188,7 +190,7 @@ def _qualify(kernel: Kernel, case: Case, budget: Budget, flops: int) -> tuple[Ru
         first = np.argwhere(trial.wrong)[0].tolist()
         at = "row {}, column {}".format(*first) if len(first) == 2 else first
         raise KernelError(f"At {shape}, {trial.wrong.sum():,} entries are wrong, the first at {at}.")
-    entry = Entry(flops, is_fastmath=exam.program.is_fastmath, notes=tuple(exam.program.notes))
+    entry = Entry(flops, is_fastmath=exam.program.is_fastmath, notes=tuple(notes))
     return Runner(snapshot(exam.program), exam.arguments(case), budget.threads), entry
 
 

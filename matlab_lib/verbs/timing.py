@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .. import engines, interrupts
+from ..core import limits
 from ..core.arguments import arrange, converted, fit
 from ..core.program import understand
 from ..engines.native import worker
@@ -17,6 +18,7 @@ from ..kernels.naming import Kernel, name_of
 from ..machine import measured
 
 TIME_LIMIT = 30
+ALONE = "{} has no parallel loop, so it ran on one thread."
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,33 +69,40 @@ def labelled(kernels: Any, taken: Sequence[str] = ()) -> dict[str, Kernel]:
 
 
 def stopwatch(
-    kernels: Any, *args: Any, python: Mapping[str, Callable] | None = None, time_limit: int = TIME_LIMIT
+    kernels: Any,
+    *args: Any,
+    python: Mapping[str, Callable] | None = None,
+    time_limit: int = TIME_LIMIT,
+    threads: int = 1,
 ) -> Times:
-    """Time kernels of any signature on one thread. Unlike `race`, it does not know the right answer.
+    """Time kernels of any signature. Unlike `race`, it does not know the right answer.
 
-    `python` holds rivals that are called as they are, with the arrays in their own shapes.
+    `python` holds rivals that are called as they are, with the arrays in their own shapes. `threads`
+    share a kernel's parallel loops.
     """
     entrants = labelled(kernels, list(python or ()))
     if not entrants and not python:
         raise ValueError("stopwatch needs at least one kernel")
     budget, runners, notes = engines.Budget(whole_number(time_limit, "time_limit")), {}, []
+    threads = whole_number(threads, "threads", most=limits.THREADS)
     shared = [
         converted(f"argument {n}", arg) for n, arg in enumerate(args, 1)
     ]  # so that all are timed on the very same memory
     for label, kernel in entrants.items():
         program = engines.admit(kernel, args)
         arguments = arrange(*fit(program, shared))
+        own = threads if program.is_parallel else 1
         try:
-            engines.run(program, arguments, None, budget)
+            engines.run(program, arguments, None, replace(budget, threads=own))
         except CompileError:
             engines.explain(program, arguments)
             raise
-        runners[label] = Runner(snapshot(program), arguments)
-        notes += program.notes
+        runners[label] = Runner(snapshot(program), arguments, own)
+        notes += program.notes + [ALONE.format(label)] * (own < threads)
     for label, function in (python or {}).items():
         worker.forget_reloaded()
         form, given, _ = fit(understand(function), shared)
-        runners[label] = Runner(function, arrange(replace(form, is_shaped=True), given))
+        runners[label] = Runner(function, arrange(replace(form, is_shaped=True), given), threads)
     return Times(take_laps(runners, budget.seconds), tuple(notes))
 
 

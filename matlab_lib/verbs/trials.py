@@ -15,6 +15,7 @@ from ..core.arguments import Argument, Arguments, arrange, converted, form_of
 from ..core.memory import Memory
 from ..core.program import Program
 from ..errors import CompileError, KernelError, OutOfTime, ShapeError, TooManySteps
+from ..probes.races import RaceFinder
 from ..probes.writers import Witness
 from .reference import UNIT_ROUNDOFF
 from .tasks import Sizes, Task
@@ -161,10 +162,11 @@ class Exam:
         return Trial(case, buffers, returned, error, output.getvalue(), witness)
 
     def in_python(self, case: Case, witness: Witness | None = None) -> Trial:
+        witness = RaceFinder() if self.program.is_parallel else witness
         return self.trial(case, engines.Budget(limits.CHECK_SECONDS, _steps(case), turns=0), witness)
 
     def in_machine_code(self, case: Case) -> Trial:
-        return self.trial(case, engines.Budget(limits.CHECK_SECONDS, turns=_steps(case)))
+        return self.trial(case, engines.Budget(limits.CHECK_SECONDS, turns=_steps(case), finds_races=True))
 
     def quickly(self, case: Case) -> Trial:
         """For a search in which only the outcome matters."""
@@ -209,7 +211,7 @@ class Exam:
             return self.in_python(case)
         if not trial.failed or isinstance(trial.error, TooManySteps | OutOfTime):
             return trial
-        if case.sizes in self.task._spare and not isinstance(trial.error, KernelError):
+        if case.sizes in self.task._spare and type(trial.error) is not KernelError:  # not a crash
             trial = self._shrunk(trial)
         if not self.can_explain(trial.case.sizes):
             return trial

@@ -4,10 +4,9 @@ Numba is slow to import, so it loads only with `compiler`, on first use.
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING
 
 from ... import interrupts
 from ...core.arguments import Arguments
@@ -21,30 +20,29 @@ from .loops import Loop, Site, inner_loops
 from .snapshot import Kinds, Mode, Snapshot, compiled, kinds_of, snapshot
 from .threads import ready
 
-if TYPE_CHECKING:
-    from .build import Build
-
 _compiling = threading.Lock()
 
 
-def trusted(kernel: Kernel, kinds: Kinds) -> "Build":
+def trusted(kernel: Kernel, kinds: Kinds) -> Callable:
     """A kernel of the library's, unchecked and in this process. The caller must check the shapes."""
     with _compiling:
         return _trusted(kernel, kinds)
 
 
 @cache
-def _trusted(kernel: Kernel, kinds: Kinds) -> "Build":
+def _trusted(kernel: Kernel, kinds: Kinds) -> Callable:
     with interrupts.held():  # Numba does not recover from being imported or run by half
         from .compiler import compile_kernel
 
-        return compile_kernel(kernel, kinds, "fast")
+        code = compile_kernel(kernel, kinds, "fast")
+    return code if code.defaults else code.result.entry_point
 
 
 def run_each(
     program: Program, cases: Sequence[Arguments], probe: Probe | None, budget: Budget
 ) -> list[Outcome]:
     mode = "checked" if not probe else "profiled" if probe.is_by_line else "watched"
+    mode = "raced" if budget.finds_races and program.is_parallel else mode
     job = snapshot(program), cases, mode, probe.caches if probe else (), replace(budget, output=None)
     results = worker.call(_run_each, *job, on_told=probe.turned if probe else None)
     outcomes = []
@@ -64,14 +62,17 @@ def _run_each(
     """In the worker. Only what has changed is sent back, and only counts from a run that was to be
     counted."""
     code, call = ready(kernel, cases[0], mode, budget.threads)
-    from .counting import count
+    from .counting import count, find_races
 
     worker.allow(budget.seconds, kernel.name)
     results = []
     for case in cases:
         own = case.copy()
         code.reset(budget.turns)
-        returned = count(code, own, caches) if caches else call(own.views)
+        if caches:
+            returned: object = count(code, own, caches)
+        else:
+            returned = find_races(code, own) if mode == "raced" else call(own.views)
         pairs = zip(own.memories, case.memories, strict=True)
         changed = [None if caches or after.has_values_of(before) else after for after, before in pairs]
         results.append((changed, returned, code.turned))

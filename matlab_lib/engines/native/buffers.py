@@ -13,7 +13,7 @@ from numba.np.arrayobj import intrin_alloc, populate_array
 
 from ..probe import LeftOut
 from . import ledger, lru
-from .build import FAULT, HEADER, MODEL, OWNER, SELF, SHIFT, STOPPED_AT, TURNS, Stopped
+from .build import FAULT, HEADER, MODEL, OWNER, PARALLEL, SELF, SHIFT, STOPPED_AT, TURNS, Stopped
 
 INT = ir.IntType(64)
 WORDS = INT.as_pointer()
@@ -83,7 +83,7 @@ def is_buffer(kind: Any) -> bool:
 def mode_of(builder: Any) -> str:
     """Numba's own routines are compiled apart from the kernel, and belong to no build."""
     mode = builder.build.mode if hasattr(builder, "build") else "fast"
-    return {"metered": "fast", "profiled": "watched"}.get(mode, mode)
+    return {"metered": "fast", "profiled": "watched", "raced": "watched"}.get(mode, mode)
 
 
 def word(builder: Any, words: np.ndarray, n: int = 0) -> Any:
@@ -151,7 +151,7 @@ class Elements:
 
     def access(self, index: list, is_write: bool, stride: Any = None, width: int = 1) -> None:
         self.check(index, is_write, stride, width)
-        self.count(index, stride, width)
+        self.count(index, is_write, stride, width)
 
     def check(self, index: list, is_write: bool, stride: Any = None, width: int = 1) -> None:
         """Each index against its own axis. None stands for a slice, and a vector runs along the only axis."""
@@ -179,7 +179,7 @@ class Elements:
             self.strides,
         )
 
-    def count(self, index: list, stride: Any = None, width: int = 1) -> None:
+    def count(self, index: list, is_write: bool = False, stride: Any = None, width: int = 1) -> None:
         builder = self.builder
         if mode_of(builder) != "watched":
             return
@@ -193,10 +193,19 @@ class Elements:
         step = builder.mul(stride or INT(0), INT(4) if self.is_contiguous else self.strides[0])
         build = builder.build
         model = builder.load(word(builder, build.status, MODEL))
-        if build.mode == "profiled":
+        if build.mode != "watched":
+            loop = builder.ptrtoint(word(builder, build.status, PARALLEL), INT)
             with builder.if_then(builder.icmp_signed("==", own, start)):  # NumPy's own copies have no header
-                args = [model, INT(len(build.accounts)), owner, address, step, INT(width)]
-                call(self.context, builder, ledger.observe, args)
+                if build.mode == "raced":
+                    call(
+                        self.context,
+                        builder,
+                        ledger.mark,
+                        [model, loop, address, step, INT(width), INT(int(is_write))],
+                    )
+                else:
+                    args = [model, INT(len(build.accounts)), owner, address, step, INT(width)]
+                    call(self.context, builder, ledger.observe, [*args, loop if is_write else INT(0)])
             build.accounts.append(builder.site)
         elif width == 1:
             call(self.context, builder, lru.touch, [model, owner, address])

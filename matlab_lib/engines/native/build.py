@@ -10,7 +10,7 @@ import numpy as np
 from ...core import source
 from ...core.limits import MADE_AXES
 from ...core.memory import overrun, scratch_name
-from ...errors import BoundsError, CompileError, LimitError, Place, TooManySteps, out_of_bounds
+from ...errors import BoundsError, CompileError, KernelError, LimitError, Place, TooManySteps, out_of_bounds
 from ...simd import MAX_SCRATCH
 from ..probe import LeftOut
 from .snapshot import Mode
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from .meter import Meter
 
 # The status words. TURNS counts down to 0, or is -1. The first fault is written from FAULT on.
-TURNS, STOPPED_AT, MODEL, FAULT = range(4)
+TURNS, STOPPED_AT, MODEL, PARALLEL = range(4)
+FAULT = PARALLEL + 8  # after the words in which ledger.py follows a parallel loop
 
 # In a build that is not "fast", a header of this many words lies just before each buffer's first element.
 # SHIFT turns a real address into a modelled one, OWNER pays for a miss, SELF is the first element's address,
@@ -57,6 +58,8 @@ class Build:
     )  # each with a word that is set if it happens
     accounts: list[int] = field(default_factory=list)  # profiled: the site of each access in the code
     list_stores: set[int] = field(default_factory=set)  # the sites that put a float or a vector in a list
+    is_parallel: bool = False
+    obstacle: KernelError | None = None  # why a parallel loop cannot be shared
     meter: "Meter | None" = None
     _site_of: dict[tuple[CodeType, int], int] = field(default_factory=dict)
 

@@ -16,6 +16,7 @@ from ...core import source
 from ...core.copies import Copier
 from ...errors import CompileError
 from ...kernels.naming import Kernel, name_of
+from ...parallel import is_prange
 from .buffers import BufferType
 from .build import Build
 from .lowering import Lower
@@ -41,7 +42,7 @@ class _Watching(typed_passes.NativeLowering):
 
 class _Pipeline(compiler.CompilerBase):
     def define_pipelines(self) -> list:
-        is_watched = self.state.func_id.func.__globals__[BUILD].mode in ("watched", "profiled")
+        is_watched = self.state.func_id.func.__globals__[BUILD].mode in ("watched", "profiled", "raced")
         manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         ours = {typed_passes.NativeLowering: _Watching if is_watched else _Lowering}
         # One pass fuses operations on whole arrays, which would change the order of their accesses.
@@ -68,6 +69,10 @@ def compile_kernel(kernel: Kernel, kinds: Kinds, mode: Mode, name: str = "") -> 
             raise error from None
 
 
+def _substitute(_: str, value: object) -> object:
+    return silent if value is print else numba.prange if is_prange(value) else value
+
+
 def _compiled(kernel: Kernel, kinds: Kinds, build: Build) -> Build:
     functions: list[CodeType] = []
 
@@ -84,9 +89,7 @@ def _compiled(kernel: Kernel, kinds: Kinds, build: Build) -> Build:
         options["no_cfunc_wrapper"] = True
         return numba.njit(function, nogil=True, pipeline_class=_Pipeline, **options)
 
-    dispatcher = Copier(lambda _, value: silent if value is print else value, detached=True, wrap=jit).kernel(
-        kernel
-    )
+    dispatcher = Copier(_substitute, detached=True, wrap=jit).kernel(kernel)
     if not functions:
         raise CompileError(f"{build.name} is not a plain Python function, so it cannot be compiled")
     parameters = inspect.signature(dispatcher.py_func).parameters

@@ -1,4 +1,4 @@
-"""Runs a watched or a profiled build, and reads out what its cache model counted."""
+"""Runs the builds that report each access, and reads out what they found."""
 
 import ctypes
 import threading
@@ -7,25 +7,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 
+import numpy as np
+
 from ...core.arguments import Arguments
 from ...core.memory import Layout
-from ...machine import FLOAT_BYTES, Cache
+from ...errors import DataRace
+from ...machine import FLOAT_BYTES, TOY_CACHE, Cache
 from ..probe import Entry, LeftOut, Tally
-from . import lru, worker
-from .build import HEADER, MODEL, OWNER, SELF, SHIFT, Build
+from . import ledger, lru, worker
+from .build import HEADER, MODEL, OWNER, PARALLEL, SELF, SHIFT, Build
 from .ledger import Ledger
 
 
 def count(
     code: Build, arguments: Arguments, caches: Sequence[Cache]
 ) -> tuple[Sequence[Tally | Entry], list[LeftOut]]:
-    """The arguments must be copies, which have room for a header."""
-    layout = Layout(caches[0].line_floats)
-    for owner, memory in enumerate(arguments.memories):
-        layout.add(memory)
-        start = memory.values.ctypes.data
-        header = (ctypes.c_int64 * HEADER).from_address(start - 8 * HEADER)
-        header[SHIFT], header[OWNER], header[SELF] = layout.start[memory] * FLOAT_BYTES - start, owner, start
+    layout = _lay_out(arguments, caches[0].line_floats)
     names = dict(enumerate(memory.name for memory in arguments.memories)) | dict(
         enumerate(code.made, len(code.names))
     )
@@ -35,10 +32,10 @@ def count(
         word[0] = 0
     counts: list[Tally] | list[Entry]
     if code.mode == "profiled":
-        ledger = Ledger(caches, states, len(code.accounts), max(names, default=0) + 1)
+        books = Ledger(caches, states, len(code.accounts), max(names, default=0) + 1)
         with _telling_turns(code):
             code(*arguments.views)
-        counts = list(ledger.entries(code, names))
+        counts = list(books.entries(code, names))
     else:
         for near, far in pairwise(states):
             near[lru.NEXT] = far.ctypes.data
@@ -52,6 +49,30 @@ def count(
             for s in states
         ]
     return counts, [gap for gap, word in code.gaps.items() if word[0]]
+
+
+def _lay_out(arguments: Arguments, line_floats: int) -> Layout:
+    """The arguments must be copies, which have room for a header."""
+    layout = Layout(line_floats)
+    for owner, memory in enumerate(arguments.memories):
+        layout.add(memory)
+        start = memory.values.ctypes.data
+        header = (ctypes.c_int64 * HEADER).from_address(start - 8 * HEADER)
+        header[SHIFT], header[OWNER], header[SELF] = layout.start[memory] * FLOAT_BYTES - start, owner, start
+    return layout
+
+
+def find_races(code: Build, arguments: Arguments) -> object:
+    """Call a raced build."""
+    state = lru.new_state(TOY_CACHE, _lay_out(arguments, TOY_CACHE.line_floats).end * FLOAT_BYTES)
+    marks = np.zeros(2 * ledger.MARKED, np.int64)  # only the pages that are used come to exist
+    code.status[MODEL], state[lru.NEXT] = state.ctypes.data, marks.ctypes.data
+    returned = code(*arguments.views)
+    if code.status[PARALLEL + ledger.HAS_RACE]:
+        raise DataRace(
+            "Data race: two turns of a parallel loop touch one element, and one of them writes it."
+        )
+    return returned
 
 
 @contextmanager

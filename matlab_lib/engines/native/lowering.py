@@ -6,8 +6,9 @@ from typing import Any, NoReturn
 from numba import types
 from numba.core import analysis, callconv, cgutils, ir, lowering
 
-from ...errors import CompileError
+from ...errors import CompileError, KernelError
 from .buffers import BufferType, Elements, spend_a_turn
+from .forking import ParallelLoop, fork, mark, parallel_loops
 from .making import copy
 from .meter import Meter, line_scope, mark_site
 from .rewriting import BUILD, callee, definition
@@ -18,16 +19,29 @@ _DIVISIONS = {getattr(operator, i + name) for name in ("truediv", "floordiv", "m
 
 
 class Lower(lowering.Lower):
+    is_lifted = False  # this is the body of a parallel loop
+
     def pre_lower(self) -> None:
         super().pre_lower()
         self.build = self.builder.build = self.func_ir.func_id.func.__globals__[BUILD]
         headers = [self.firstblk, *analysis.compute_cfg_from_blocks(self.func_ir.blocks).loops()]
-        is_counted = self.build.mode in ("checked", "profiled")
+        is_counted = self.build.mode in ("checked", "profiled", "raced")
         self.turning = [self.blocks[label] for label in headers] if is_counted else []
         self.scope = line_scope(self.builder) if self.build.mode == "metered" else None
         if self.scope and self.func_ir.func_id.func is self.build.root:
             self.build.meter = Meter(self.library)
         self.locate(self.func_ir.loc.line)
+        self.loops = [] if self.is_lifted else parallel_loops(self.func_ir, self.fndesc.typemap)
+        self.build.is_parallel |= bool(self.loops)
+
+    def enter(self, loop: ParallelLoop) -> None:
+        if loop.obstacle:
+            self.build.obstacle = KernelError(f"Threads cannot share this loop, because {loop.obstacle}.")
+            self.build.obstacle.place = self.build.sites[self.builder.site]
+        if self.build.mode in ("profiled", "raced"):
+            mark(self, loop, "enter")
+        elif self.build.mode in ("fast", "checked") and not loop.obstacle:
+            fork(self, loop)
 
     def locate(self, line: int) -> None:
         self.builder.site = self.build.site(self.func_ir.func_id.code, line)
@@ -39,6 +53,11 @@ class Lower(lowering.Lower):
         if any(block is header for header in self.turning):
             self.locate(block.terminator.loc.line)
             spend_a_turn(self.context, self.builder)
+        for loop in self.loops if self.build.mode in ("profiled", "raced") else ():
+            if block is self.blocks[loop.header]:
+                mark(self, loop, "turn")
+            elif any(block is self.blocks[label] for label in loop.exits):
+                mark(self, loop, "leave")
 
     def refuse(self, message: str) -> NoReturn:
         self.build.refusal = CompileError(f"{self.build.name} {message}")
@@ -55,6 +74,9 @@ class Lower(lowering.Lower):
 
     def lower_inst(self, inst: Any) -> Any:
         self.locate(inst.loc.line)
+        for loop in self.loops:
+            if any(inst is self.blocks[label].terminator for label in loop.entries):
+                self.enter(loop)
         if not isinstance(inst, ir.SetItem | ir.StaticSetItem):
             return super().lower_inst(inst)
         target, given = self.typeof(inst.target.name), self.typeof(inst.value.name)
@@ -69,7 +91,7 @@ class Lower(lowering.Lower):
         index = self.checked_index(elements, inst, True) if elements else []
         if not (elements and len(index) == target.ndim and isinstance(given, types.Number | types.Boolean)):
             return self.store_whole(inst)
-        elements.count(index)
+        elements.count(index, True)
         value = self.context.cast(self.builder, self.loadvar(inst.value.name), given, target.dtype)
         return self.builder.store(value, elements.pointer(index))
 

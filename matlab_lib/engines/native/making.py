@@ -2,10 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 from numba.np.arrayobj import populate_array
 
 from ...core.limits import MADE_AXES
@@ -55,7 +56,7 @@ def copy(source: Elements, kind: BufferType, *, is_counted: bool = True, is_blan
     target = Elements(context, builder, kind, value)
     with cgutils.loop_nest(builder, source.shape, INT) as index:
         for elements in (source, target) if is_counted else ():
-            elements.count(list(index))
+            elements.count(list(index), elements is target)
         element = context.cast(
             builder, builder.load(source.pointer(list(index))), source.kind.dtype, kind.dtype
         )
@@ -87,3 +88,10 @@ def _adopt(typing: Any, array: Any, is_narrowed: Any, is_blank: Any) -> Any:
 
 
 adopt: Any = intrinsic(prefer_literal=True)(_adopt)
+
+
+@overload(np.result_type)
+def _result_type(x, y):  # type: ignore[no-untyped-def]  # Numba wants the two signatures alike
+    """Numba lacks this, and it is a common way to choose the type of a result."""
+    dtype = np.result_type(*(str(each.dtype) for each in (x, y))).type
+    return lambda x, y: dtype

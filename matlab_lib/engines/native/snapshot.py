@@ -5,7 +5,7 @@ import linecache
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from types import CodeType, FunctionType
+from types import CodeType
 from typing import TYPE_CHECKING, Any, Literal
 from weakref import WeakKeyDictionary
 
@@ -16,9 +16,8 @@ from ...core import limits
 from ...core.arguments import Arguments
 from ...core.copies import Copier
 from ...core.memory import Memory
-from ...core.program import Program, understand
+from ...core.program import Program
 from ...errors import CompileError
-from ...kernels.blis import FOR_THREADS
 from ...kernels.naming import Kernel
 from . import worker
 
@@ -26,8 +25,8 @@ if TYPE_CHECKING:
     from .build import Build
 
 Kinds = tuple[int | str, ...]  # for each argument: an array's number of axes, or "int" or "float"
-# Each of the last three checks bounds. A metered build is the fast one, with a count of each block that runs.
-Mode = Literal["fast", "metered", "checked", "watched", "profiled"]
+# Each of the last four checks bounds. A metered build is the fast one, with a count of each block that runs.
+Mode = Literal["fast", "metered", "checked", "watched", "profiled", "raced"]
 
 _taken: WeakKeyDictionary[Program, "Snapshot"] = WeakKeyDictionary()
 
@@ -38,7 +37,6 @@ class Snapshot:
 
     name: str
     pickled: bytes
-    for_threads: tuple["Snapshot", tuple[int, int]] | None = None  # the packed kernel's own way to share
 
     def restore(self) -> Kernel:
         kernel, sources = cloudpickle.loads(self.pickled)
@@ -60,9 +58,7 @@ def snapshot(program: Program) -> Snapshot:
             _Pickler(pickled).dump((copied, {file: "".join(linecache.getlines(file)) for file in files}))
         except Exception as error:
             raise CompileError(f"{program.name} uses something that cannot be compiled ({error})") from None
-        shared = FOR_THREADS.get(program.kernel) if isinstance(program.kernel, FunctionType) else None
-        for_threads = (snapshot(understand(shared[0])), shared[1]) if shared else None
-        _taken[program] = Snapshot(program.name, pickled.getvalue(), for_threads)
+        _taken[program] = Snapshot(program.name, pickled.getvalue())
     return _taken[program]
 
 

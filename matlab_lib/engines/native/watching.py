@@ -24,6 +24,7 @@ _TOUCH_NOTHING = {
     "enumerate",
     "len",
     "ravel",
+    "result_type",
     "reshape",
     "shape",
     "transpose",
@@ -43,7 +44,7 @@ class WatchingLower(Lower):
         elif expr.op in ("binop", "inplace_binop", "unary"):
             operands = [expr.value] if expr.op == "unary" else [expr.lhs, expr.rhs]
             if self.sweep(*operands):
-                self.sweep(*[expr.lhs] if expr.op == "inplace_binop" else [])
+                self.sweep(*[expr.lhs] if expr.op == "inplace_binop" else [], is_write=True)
                 leave_out(self.builder, "whole arrays")
         elif expr.op == "call":
             self.watch_call(result, expr)
@@ -67,7 +68,9 @@ class WatchingLower(Lower):
                 leave_out(self.builder, "unfollowed") if result.dtype in types.real_domain else None
             return
         inputs = function.nin if isinstance(function, np.ufunc) else 2 if name == "dot" else None
-        if not self.sweep(*operands) or not (name in _ONLY_READ or name == "fill" or inputs):
+        if not self.sweep(*operands, is_write=name == "fill") or not (
+            name in _ONLY_READ or name == "fill" or inputs
+        ):
             self.lose_track()
         if name != "fill" and function not in (sum, min, max):  # Python's own go element by element
             leave_out(self.builder, "whole arrays")
@@ -99,14 +102,14 @@ class WatchingLower(Lower):
                 is_new = self.builder.or_(is_new, self.builder.icmp_unsigned("!=", x, y))
         with self.builder.if_then(is_new):
             self.sweep(inst.value)
-            _sweep(part)
+            _sweep(part, True)
             if not isinstance(given, types.Number):
                 leave_out(self.builder, "whole arrays")
         self.decref(sig.return_type, view)
         return super().store_whole(inst)
 
     def lose_track(self) -> None:
-        """Python can still simulate such a line exactly. A profile has no other engine, and names the gap."""
+        """Python can still simulate such a line exactly. The other builds go on, and name the gap."""
         if self.build.mode == "watched":
             self.refuse(_LIMIT)
         leave_out(self.builder, "unfollowed")
@@ -118,11 +121,11 @@ class WatchingLower(Lower):
             self.lose_track()
         return not is_copy
 
-    def sweep(self, *variables: Any) -> bool:
+    def sweep(self, *variables: Any, is_write: bool = False) -> bool:
         """Count one access to each element of those that are buffers, and say whether any was."""
         buffers = [elements for variable in variables if (elements := self.elements(variable))]
         for elements in buffers:
-            _sweep(elements)
+            _sweep(elements, is_write)
         return bool(buffers)
 
     def weigh(self, variable: Any) -> None:
@@ -159,6 +162,6 @@ def _length(container: Any) -> int:
     return len(container)
 
 
-def _sweep(elements: Elements) -> None:
+def _sweep(elements: Elements, is_write: bool) -> None:
     with cgutils.loop_nest(elements.builder, elements.shape, INT) as index:
-        elements.count(list(index))
+        elements.count(list(index), is_write)

@@ -1,0 +1,203 @@
+"""Parallel loops in machine code: lifted out for threads to share, or run in order with each turn marked."""
+
+import operator
+from dataclasses import dataclass
+from typing import Any
+
+import numba
+from numba import types
+from numba.core import analysis, callconv, cgutils, ir
+
+from ...core.limits import THREADS
+from . import ledger, team
+from .buffers import INT, call, word
+from .build import MODEL, PARALLEL
+from .rewriting import callee, definition
+
+_ADDS = (operator.add, operator.iadd)
+
+
+@dataclass
+class ParallelLoop:
+    header: int
+    body: set[int]  # the labels of its blocks
+    entries: set[int]
+    exits: set[int]
+    iterator: str
+    inputs: list[str]  # the variables that it only reads
+    sums: list[str]
+    obstacle: str  # why it cannot be shared, or ""
+    flag: Any = None  # set while this is the outermost of those running
+
+
+def parallel_loops(func_ir: Any, typemap: Any) -> list[ParallelLoop]:
+    """The outermost of a function's."""
+    blocks, found = func_ir.blocks, list[ParallelLoop]()
+    cfg = analysis.compute_cfg_from_blocks(blocks)
+    for loop in sorted(cfg.loops().values(), key=lambda loop: -len(loop.body)):
+        step = next(blocks[loop.header].find_exprs("iternext"), None)
+        over = definition(func_ir, getattr(definition(func_ir, step.value), "value", None)) if step else None
+        is_parallel = getattr(over, "op", "") == "call" and callee(func_ir, over.func) is numba.prange  # type: ignore[union-attr]
+        if not (step and is_parallel) or any(loop.header in outer.body for outer in found):
+            continue
+        uses = analysis.compute_use_defs(blocks)
+        live = analysis.compute_live_map(cfg, blocks, uses.usemap, uses.defmap)[loop.header] - {
+            step.value.name
+        }
+        assigned, used = (
+            set().union(*(each[label] for label in loop.body)) for each in (uses.defmap, uses.usemap)
+        )
+        sums, obstacle = sorted(live & assigned), ""
+        if any(
+            after not in loop.body
+            for label in loop.body - {loop.header}
+            for after, _ in cfg.successors(label)
+            if not _raises(blocks[after])
+        ):
+            obstacle = "it has a break or a return"
+        for name in sums:
+            if not (
+                isinstance(typemap[name], types.Float | types.Integer)
+                and _is_sum(name, [blocks[label] for label in loop.body])
+            ):
+                obstacle = f"{name.partition('.')[0]} is carried from turn to turn, and is not just a sum"
+        raising = {label for label in loop.exits if _raises(blocks[label])} - {
+            after for after, _ in cfg.successors(loop.header)
+        }
+        used = used.union(*(uses.usemap[label] for label in raising))
+        found.append(
+            ParallelLoop(
+                loop.header,
+                loop.body | raising,
+                loop.entries,
+                loop.exits - raising,
+                step.value.name,
+                sorted(live & used - assigned),
+                sums,
+                obstacle,
+            )
+        )
+    return found
+
+
+def _raises(block: Any) -> bool:
+    return isinstance(block.terminator, ir.StaticRaise | ir.DynamicRaise)
+
+
+def _is_sum(name: str, blocks: list) -> bool:
+    """Whether the loop does nothing with this variable, or with what it becomes, but add to it."""
+    statements = [each for block in blocks for each in block.body if not isinstance(each, ir.Del)]
+    running = {name}
+
+    def continues(statement: Any) -> bool:
+        value = statement.value if isinstance(statement, ir.Assign) else None
+        if isinstance(value, ir.Expr) and value.op in ("binop", "inplace_binop") and value.fn in _ADDS:
+            return (value.lhs.name in running) != (value.rhs.name in running)
+        return isinstance(value, ir.Var) and value.name in running
+
+    while grown := {each.target.name for each in statements if continues(each)} - running:
+        running |= grown
+    return all(
+        continues(each) or not running & {variable.name for variable in each.list_vars()}
+        for each in statements
+    )
+
+
+def fork(lower: Any, loop: ParallelLoop) -> None:
+    """Just before the loop: have the team do all its turns, and leave none for this function."""
+    context, builder, kind = lower.context, lower.builder, lower.typeof(loop.iterator)
+    iterator = context.make_helper(builder, kind, lower.loadvar(loop.iterator))
+    totals = [
+        cgutils.alloca_once_value(
+            builder, context.get_value_type(types.UniTuple(lower.typeof(name), THREADS))(None)
+        )
+        for name in loop.sums
+    ]
+    values = [builder.load(iterator.iter), iterator.step, *totals, *map(lower.loadvar, loop.inputs)]
+    variables = cgutils.alloca_once_value(builder, cgutils.make_anonymous_struct(builder, values))
+    body, exception = (
+        _lifted(lower, loop, variables.type),
+        context.call_conv._get_excinfo_argument(lower.function),
+    )
+    args = [builder.ptrtoint(pointer, INT) for pointer in (body, exception, variables)]
+    status = call(context, builder, team.fork, [*args, builder.load(iterator.count)], types.int64)
+    with builder.if_then(builder.icmp_signed("!=", status, INT(0)), likely=False):
+        builder.ret(builder.trunc(status, callconv.errcode_t))
+    builder.store(INT(0), iterator.count)
+    for name, each in zip(loop.sums, totals, strict=True):
+        add = builder.fadd if isinstance(lower.typeof(name), types.Float) else builder.add
+        with cgutils.for_range(builder, INT(THREADS)) as thread:
+            part = builder.load(builder.gep(each, [INT(0), thread.index]))
+            builder.store(add(lower.loadvar(name), part), lower.getvar(name))
+
+
+def _lifted(outer: Any, loop: ParallelLoop, variables_type: Any) -> Any:
+    """The loop as a function of its own, lowered a second time from the same blocks."""
+    context, module, name = outer.context, outer.module, f"{outer.function.name}.loop{loop.header}"
+    lower = type(outer)(context, outer.library, outer.fndesc, outer.func_ir, metadata=outer.metadata)
+    lower.module, lower.loc, lower.is_lifted = module, outer.loc, True
+    lower.function = cgutils.get_or_insert_function(
+        module, context.call_conv.get_function_type(types.none, [types.int64] * 4), name
+    )
+    builder = lower.builder = type(outer.builder)(lower.function.append_basic_block("entry"))
+    lower.blkmap = {label: lower.function.append_basic_block(f"B{label}") for label in loop.body | loop.exits}
+    lower.pre_lower()
+    variables, which, start, end = context.call_conv.get_arguments(lower.function)
+    first, step, *values = cgutils.unpack_tuple(
+        builder, builder.load(builder.inttoptr(variables, variables_type))
+    )
+    iterator = context.make_helper(builder, lower.typeof(loop.iterator))
+    iterator.iter, iterator.step = (
+        cgutils.alloca_once_value(builder, builder.add(first, builder.mul(start, step))),
+        step,
+    )
+    iterator.count = cgutils.alloca_once_value(builder, builder.sub(end, start))
+    zeros = [context.get_constant(lower.typeof(each), 0) for each in loop.sums]
+    given = zip(
+        [loop.iterator, *loop.sums, *loop.inputs],
+        [iterator._getvalue(), *zeros, *values[len(zeros) :]],
+        strict=True,
+    )
+    for variable, value in given:
+        builder.store(value, lower.getvar(variable))  # borrowed, since the caller holds them until the end
+    builder.branch(lower.blkmap[loop.header])
+    for label in sorted(loop.body):
+        builder.position_at_end(lower.blkmap[label])
+        lower.lower_block(lower.blocks[label])
+    for label in loop.exits:
+        builder.position_at_end(lower.blkmap[label])
+        for variable, totals in zip(loop.sums, values, strict=False):
+            builder.store(lower.loadvar(variable), builder.gep(totals, [INT(0), which]))
+        builder.ret(callconv.RETCODE_OK)
+
+    body = cgutils.get_or_insert_function(module, team.BODY_TYPE, f"{name}.body")
+    body.linkage = lower.function.linkage = "internal"
+    builder, (exception, *rest) = type(builder)(body.append_basic_block()), body.args
+    result, wanted = lower.function.args[:2]
+    builder.ret(
+        builder.call(
+            lower.function,
+            [builder.alloca(result.type.pointee), builder.inttoptr(exception, wanted.type), *rest],
+        )
+    )
+    return body
+
+
+def mark(lower: Any, loop: ParallelLoop, event: str) -> None:
+    """In a build that runs every turn in order: say that the loop is to "enter", to "turn" or to "leave"."""
+    builder, status = lower.builder, lower.build.status
+    loop.flag = loop.flag or cgutils.alloca_once(builder, INT)
+    count = INT(0)
+    if event == "enter":
+        count = builder.load(
+            lower.context.make_helper(
+                builder, lower.typeof(loop.iterator), lower.loadvar(loop.iterator)
+            ).count
+        )
+    args = [
+        builder.ptrtoint(word(builder, status, PARALLEL), INT),
+        builder.load(loop.flag),
+        count,
+        builder.load(word(builder, status, MODEL)),
+    ]
+    builder.store(call(lower.context, builder, getattr(ledger, event), args, types.int64), loop.flag)

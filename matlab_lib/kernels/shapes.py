@@ -1,0 +1,115 @@
+"""Products for the shapes that do not repay packing: small ones, and those with a vector.
+
+Each writes every element of c without reading it.
+"""
+
+from .. import simd
+from ..errors import whole_number
+from ..parallel import prange
+from ..simd import Buffer
+from .blis import MR
+from .naming import Kernel, named
+
+
+def small(NR: int, *, packs: bool = False) -> Kernel:
+    """A register tile straight from a, for a batch of products. It can pack one sliver of b at a time.
+
+    A tile that would overhang is moved back inside, and works out some elements again. So it needs no code
+    for edges, except where a whole matrix is smaller than one tile.
+    """
+    NR = whole_number(NR, "NR", most=simd.MAX_WIDTH)
+
+    def column(
+        a: Buffer, a0: int, b: Buffer, b0: int, step: int, c: Buffer, c0: int, M: int, N: int, K: int
+    ) -> None:
+        for top in range(0, M, MR):
+            i = min(top, M - MR)
+            at = a0 + i * K
+            s0 = s1 = s2 = s3 = s4 = s5 = simd.splat(0, NR)
+            for k in range(K):
+                row = simd.load(b, b0 + k * step, NR)
+                s0 = simd.fma(simd.splat(a[at + k], NR), row, s0)
+                s1 = simd.fma(simd.splat(a[at + k + K], NR), row, s1)
+                s2 = simd.fma(simd.splat(a[at + k + 2 * K], NR), row, s2)
+                s3 = simd.fma(simd.splat(a[at + k + 3 * K], NR), row, s3)
+                s4 = simd.fma(simd.splat(a[at + k + 4 * K], NR), row, s4)
+                s5 = simd.fma(simd.splat(a[at + k + 5 * K], NR), row, s5)
+            for sums in (s0, s1, s2, s3, s4, s5):
+                simd.store(c, c0 + i * N, sums)
+                i += 1
+
+    def small(a: Buffer, b: Buffer, c: Buffer, M: int, N: int, K: int) -> None:
+        """c may hold several products. An operand that holds just one matrix is used for them all."""
+        sliver = simd.scratch(b, K * NR) if packs else b
+        for item in range(len(c) // (M * N)):
+            a0, b0, c0 = item * M * K * (len(a) > M * K), item * K * N * (len(b) > K * N), item * M * N
+            if M < MR or N < NR:
+                _element_by_element(a, a0, b, b0, c, c0, M, N, K)
+                continue
+            for left in range(0, N, NR):
+                j = min(left, N - NR)
+                if packs:
+                    for k in range(K):
+                        simd.store(sliver, k * NR, simd.load(b, b0 + k * N + j, NR))
+                column(a, a0, sliver, 0 if packs else b0 + j, NR if packs else N, c, c0 + j, M, N, K)
+
+    return named(small, f"small({NR})")
+
+
+def _element_by_element(
+    a: Buffer, a0: int, b: Buffer, b0: int, c: Buffer, c0: int, M: int, N: int, K: int
+) -> None:
+    for i in range(M):
+        for j in range(N):
+            total = a[a0 + i * K] * b[b0 + j]
+            for k in range(1, K):
+                total += a[a0 + i * K + k] * b[b0 + k * N + j]
+            c[c0 + i * N + j] = total
+
+
+def matrix_times_vector(width: int) -> Kernel:
+    """For N = 1. Each element of a is used once, so all that matters is to keep several rows arriving."""
+    W = whole_number(width, "width", most=simd.MAX_WIDTH)
+
+    def matrix_times_vector(a: Buffer, x: Buffer, c: Buffer, M: int, K: int) -> None:
+        whole = K // W * W
+        for i in prange(0, M // 4 * 4, 4):
+            s0 = s1 = s2 = s3 = simd.splat(0, W)
+            for k in range(0, whole, W):
+                part = simd.load(x, k, W)
+                s0 = simd.fma(simd.load(a, i * K + k, W), part, s0)
+                s1 = simd.fma(simd.load(a, (i + 1) * K + k, W), part, s1)
+                s2 = simd.fma(simd.load(a, (i + 2) * K + k, W), part, s2)
+                s3 = simd.fma(simd.load(a, (i + 3) * K + k, W), part, s3)
+            for r, sums in enumerate((s0, s1, s2, s3)):
+                c[i + r] = finish(sums, a, (i + r) * K, x, whole, K)
+        for i in range(M // 4 * 4, M):
+            s0 = simd.splat(0, W)
+            for k in range(0, whole, W):
+                s0 = simd.fma(simd.load(a, i * K + k, W), simd.load(x, k, W), s0)
+            c[i] = finish(s0, a, i * K, x, whole, K)
+
+    def finish(sums: simd.Vector, a: Buffer, row: int, x: Buffer, whole: int, K: int) -> float:
+        total = simd.lane_sum(sums)
+        for k in range(whole, K):
+            total += a[row + k] * x[k]
+        return total
+
+    return named(matrix_times_vector, f"matrix_times_vector({W})")
+
+
+def vector_times_matrix(x: Buffer, b: Buffer, c: Buffer, N: int, K: int) -> None:
+    """For M = 1. Four rows of b at a time are added into c, in loops that the compiler puts in lanes."""
+    for left in prange(0, N, 2048):
+        right = min(left + 2048, N)
+        for j in range(left, right):
+            c[j] = 0
+        for k in range(0, K // 4 * 4, 4):
+            x0, x1, x2, x3, row = x[k], x[k + 1], x[k + 2], x[k + 3], k * N
+            for j in range(left, right):
+                c[j] += (x0 * b[row + j] + x1 * b[row + N + j]) + (
+                    x2 * b[row + 2 * N + j] + x3 * b[row + 3 * N + j]
+                )
+        for k in range(K // 4 * 4, K):
+            for j in range(left, right):
+                c[j] += x[k] * b[k * N + j]

@@ -1,0 +1,52 @@
+"""Finds data races with no need for luck: the turns run in order, and each element remembers who
+touched it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import CodeType
+
+from ..core import source
+from ..core.memory import Memory
+from ..engines.guard import Stop
+from ..engines.probe import WRITES, Turn
+from ..errors import DataRace
+from .writers import Element, Witness
+
+
+@dataclass(frozen=True)
+class _Touch:
+    turn: Turn
+    verb: str
+    line: tuple[CodeType, int]
+
+    def __str__(self) -> str:
+        return f"turn {self.turn.value} {self.verb} it on {source.place(*self.line)}"
+
+
+class RaceFinder(Witness):
+    def begin(self) -> None:
+        super().begin()
+        self.shared(None)
+
+    def shared(self, turn: Turn | None) -> None:
+        self._turn = turn
+        if turn is None:
+            self._first: dict[str, dict[Element, _Touch]] = {"reads": {}, "writes": {}}
+
+    def accessed(self, kind: str, memory: Memory, offsets: Sequence[int]) -> None:
+        super().accessed(kind, memory, offsets)
+        if not self._turn:
+            return
+        touch = _Touch(self._turn, "writes" if kind in WRITES else "reads", source.running_line())
+        for offset in offsets:
+            self._first[touch.verb].setdefault((memory, offset), touch)
+            for verb in ("writes", "reads") if kind in WRITES else ("writes",):
+                if (other := self._first[verb].get((memory, offset), touch)).turn is not touch.turn:
+                    loop, element = self._turn.loop, memory.element(offset)
+                    turns = f"turns {other.turn.value} and {touch.turn.value} of the parallel loop"
+                    race = DataRace(
+                        f"Data race: {turns} both touch {element}.\n  {other}\n  {touch}\n"
+                        "They may run at the same time, as part of the loop on"
+                    )
+                    race.place = loop
+                    raise Stop(race)
