@@ -1,6 +1,7 @@
 """Matrix lab: write a kernel once in plain Python, then check, trace, prove, simulate and race it."""
 
 from . import kernels, simd
+from .course.catalogue import judge
 from .display import explore, plots, show
 from .errors import BoundsError, KernelError, LimitError, ShapeError
 from .linalg.products import contract, matmul, operands
@@ -38,6 +39,7 @@ __all__ = [
     "contract",
     "dispatch",
     "explore",
+    "judge",
     "kernels",
     "matmul",
     "measured",

@@ -148,15 +148,42 @@ def moments_by_name(a, out):
     out[0], out[1] = first, second
 
 
+def a_few_columns_each(a, b, c, M, N, K):
+    for j in ml.prange(N):
+        for k in range(K):
+            for i in range(M):
+                c[i * N + j] += a[i * K + k] * b[k * N + j]
+
+
+def a_few_rows_each(a, b, c, M, N, K):
+    for top in ml.prange(0, M, 16):
+        for j in range(N):
+            for k in range(K):
+                for i in range(top, min(top + 16, M)):
+                    c[i * N + j] += a[i * K + k] * b[k * N + j]
+
+
+def tallies(apart):
+    def kernel(a, out):
+        parts, share = simd.scratch(a, 4 * apart), len(a) // 4
+        for t in ml.prange(4):
+            for i in range(t * share, (t + 1) * share):
+                parts[t * apart + i % 2] += a[i]
+        for t in range(4):
+            out[0] += parts[t * apart] + parts[t * apart + 1]
+
+    return kernel
+
+
 # The kind of finding, the slow kernel, its repair, and a function that makes their arguments.
 CASES = {
     "jki": ("stride", kernels.jki, kernels.ikj, product(1000, 70, 70)),
     "column sums": ("stride", column_sums, column_sums_by_rows, arrays((2000, 2000), (2000,))),
-    "ikj on a large b": ("capacity", kernels.ikj, kernels.kij, product(4, 1000, 3000)),
+    "ikj on a large b": ("capacity", kernels.ikj, kernels.kij, product(8, 500, 12000)),
     "six passes": ("capacity", in_passes, in_passes_by_blocks, arrays((2_000_000,), (2_000_000,))),
     "tiles at 1024": ("conflict", kernels.tiled(64), packs_b, product(32, 1024, 128)),
     "transpose at 1024": ("conflict", by_columns, by_bands(4), arrays((250, 1024), (1024, 250))),
-    "ijk down many pages": ("tlb", kernels.ijk, kernels.tiled(20), product(8, 1040, 400)),
+    "ijk down many pages": ("tlb", kernels.ijk, kernels.tiled(20), product(8, 1040, 4000)),
     "column maxima": ("tlb", column_maxima, column_maxima_by_bands, arrays((400, 4112), (4112,))),
     "ijk": ("scalar", kernels.ijk, kernels.ikj, product(60, 192, 40)),
     "convolution": ("scalar", convolve, convolve_by_weights, arrays((3030,), (31,), (3000,))),
@@ -164,4 +191,6 @@ CASES = {
     "sum of an array": ("dependency", total(W), total(WIDE), arrays((4096,), (1,))),
     "sums in a list": ("spill", sums_in_a_list, kernels.register_tile(W), product(96, 48, 150)),
     "moments": ("spill", moments_in_memory, moments_by_name, arrays((100_000,), (2,))),
+    "threads by columns": ("sharing", a_few_columns_each, a_few_rows_each, product(64, 8, 2000)),
+    "tallies side by side": ("sharing", tallies(2), tallies(32), arrays((1_000_000,), (1,))),
 }

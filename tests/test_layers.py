@@ -20,6 +20,7 @@ LAYERS = [
     "linalg",
     "saving",
     "display",
+    "course",
 ]
 FILES = [
     path

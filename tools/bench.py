@@ -234,7 +234,8 @@ def repairs() -> None:
     for name, (kind, slow, repaired, make) in runpy.run_path(TOOLS.parent / "tests/slow_kernels.py")[
         "CASES"
     ].items():
-        times = ml.stopwatch({"slow": slow, "repaired": repaired}, *make()).seconds
+        threads = ml.this_machine().cores if kind == "sharing" else 1
+        times = ml.stopwatch({"slow": slow, "repaired": repaired}, *make(), threads=threads).seconds
         rows.append([name, kind, times["slow"] / times["repaired"]])
     print(ml.plots.table(rows, ["", "finding", "times as fast"]))
     for kernel in kernels.ijk, kernels.ikj, kernels.packed():

@@ -54,7 +54,7 @@ def guarded(call: Callable[[], Any], name: str, lines: int, seconds: float, run:
     deadline, most_memory = monotonic() + seconds, memory_in_use() + limits.GROWTH_BYTES
     room = sys.getrecursionlimit() - _SPARE_FRAMES - sum(1 for _ in traceback.walk_stack(None))
     verdict: BaseException | None = None  # the first reason to stop, which no handler can take back
-    is_kernel: dict[int, bool] = {}  # by the id of a frame's globals
+    library: set[int] = set()  # the ids of globals that are not the kernel's
     probe, is_weighing, last_line = run.probe, bool(run.number), None
     listener = probe if probe and probe.follows_lines else None
 
@@ -106,13 +106,14 @@ def guarded(call: Callable[[], Any], name: str, lines: int, seconds: float, run:
         return on_line
 
     def on_call(frame: FrameType, event: str, _: Any) -> Callable | None:
+        """Every index of a buffer comes through here, so it does as little as it can."""
+        return None if id(frame.f_globals) in library else entered(frame, event)
+
+    def entered(frame: FrameType, event: str) -> Callable | None:
         nonlocal room
-        try:
-            if not is_kernel[id(frame.f_globals)]:
-                return None
-        except KeyError:
-            is_kernel[id(frame.f_globals)] = source.is_kernel_scope(frame.f_globals)
-            return on_call(frame, event, None)
+        if not source.is_kernel_scope(frame.f_globals):
+            library.add(id(frame.f_globals))
+            return None
         if _jumps_on_the_spot(frame.f_code):
             frame.f_trace_opcodes = True
         room -= 1
@@ -123,7 +124,7 @@ def guarded(call: Callable[[], Any], name: str, lines: int, seconds: float, run:
     def on_interrupt(frame: FrameType | None) -> None:
         is_insistent = isinstance(verdict, KeyboardInterrupt)
         stop(KeyboardInterrupt())
-        if is_insistent or (frame and is_kernel.get(id(frame.f_globals))):  # it may be asleep on this line
+        if is_insistent or (frame and frame.f_trace is on_line):  # it may be asleep on this line
             raise KeyboardInterrupt
 
     previous = sys.gettrace()

@@ -26,7 +26,7 @@ def block_sizes(
 ) -> dict[str, int]:
     """The sizes that `packed` uses. Any that is not given is derived from the machine."""
     machine = machine or this_machine()
-    l1, l2, last = (machine.caches[level].size_bytes // FLOAT_BYTES for level in (0, 1, -1))
+    l2, last = (machine.caches[level].size_bytes // FLOAT_BYTES for level in (1, -1))
 
     def choose(name: str, given: int | None, fits: int, unit: int, least: int, most: int) -> int:
         if given is not None:
@@ -35,7 +35,7 @@ def block_sizes(
 
     # Each register across the tile takes MR accumulators and one of b. One more register holds a's splat.
     NR = choose("NR", NR, (machine.registers - 1) // (MR + 1) * machine.lanes, 1, 1, simd.MAX_WIDTH)
-    KC = choose("KC", KC, l1 // NR, 64, 256, 512)  # a sliver of b, KC x NR, is the size of L1
+    KC = choose("KC", KC, l2 // 8 // NR, 64, 256, 512)  # a sliver of b, KC x NR, takes an eighth of L2
     MC = choose("MC", MC, l2 // 4 // KC, MR, 48, 480)  # a block of a takes a quarter of L2
     NC = choose("NC", NC, last // 4 // KC, NR, 512, 1024)  # and a panel of b, of the last cache
     return {"NR": NR, "KC": KC, "MC": MC, "NC": NC}

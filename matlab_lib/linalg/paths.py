@@ -1,5 +1,4 @@
-"""Which of the library's kernels suits a product.
-The choice never depends on the threads, so nor do the bits."""
+"""Which of the library's kernels suits a product. The threads have no say, so they change no bits."""
 
 from collections.abc import Callable
 from functools import cache

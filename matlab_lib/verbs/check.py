@@ -65,7 +65,7 @@ def check(kernel: Kernel, *, task: Task | None = None) -> Report:
 def judge(kernel: Kernel, task: Task | None) -> tuple[Report, Exam | None]:
     is_assumed, task = task is None, tasks.checked_task(task)
     try:
-        exam = _exam(kernel, task)
+        exam = exam_of(kernel, task)
     except (TypeError, ValueError) as error:
         lines = [f"The kernel must take ({', '.join(task.parameters)}): {error}."]
         if is_assumed and callable(kernel) and "call it first" not in lines[0]:
@@ -81,7 +81,7 @@ def judge(kernel: Kernel, task: Task | None) -> tuple[Report, Exam | None]:
     return _success(exam), exam
 
 
-def _exam(kernel: Kernel, task: Task) -> Exam:
+def exam_of(kernel: Kernel, task: Task) -> Exam:
     sizes = next((sizes for sizes in task.shapes if 1 not in sizes), task.shapes[0])
     return Exam(engines.admit(kernel, [*map(np.ones, task.buffer_shapes(sizes)), *sizes]), task)
 
@@ -92,7 +92,7 @@ def _other_task(kernel: Kernel) -> list[str]:
         if isinstance(task, Task) and task is not tasks.product:
             with suppress(TypeError, ValueError):
                 small = replace(task, shapes=[sizes for sizes in task.shapes if is_small(task, sizes)])
-                if not _exam(kernel, small).first_failure():
+                if not exam_of(kernel, small).first_failure():
                     return [f"It does fit another task. If that is its job, write task=ml.tasks.{name}."]
     return []
 

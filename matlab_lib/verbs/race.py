@@ -22,7 +22,7 @@ from ..machine import measured
 from . import tasks
 from .check import judge
 from .tasks import Sizes, Task
-from .timing import ALONE, TIME_LIMIT, labelled, progress, spread, take_laps
+from .timing import ALONE, TIME_LIMIT, labelled, progress, spread, take_laps, trust
 from .trials import FRACTIONS, Case, case_of
 
 BLAS = "BLAS"
@@ -88,6 +88,7 @@ class Race:
             [
                 f"{' x '.join(map(str, self.shape))}, float32, {threads}. {rival}",
                 repr(table(rows, header)),
+                trust(entry.laps for entry in timed.values()),
                 *(note for entry in timed.values() for note in entry.notes),
                 *(f"\n{label} has no time. {e.problem}" for label, e in self.entries.items() if e.problem),
             ]

@@ -1,8 +1,9 @@
 """Times compiled kernels in turn, in the worker, after a bounds-checked run on the very same arguments."""
 
+import os
 import statistics
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,6 +20,10 @@ from ..machine import measured
 
 TIME_LIMIT = 30
 ALONE = "{} has no parallel loop, so it ran on one thread."
+TRUSTED_SPREAD = 0.1
+NARROW = f"narrow enough to trust (at most {TRUSTED_SPREAD:.0%})"
+TOO_WIDE = "too wide to trust a gap of under"
+TRIES = "MATLAB_LIB_TIMING_TRIES"  # the environment variable that has a noisy timing repeated
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,12 +47,24 @@ class Times:
             (label, measured(seconds * 1e3, ".3g" if seconds < 0.1 else ".0f"), measured(spread(laps), ".0%"))
             for (label, seconds), laps in zip(self.seconds.items(), self.laps.values(), strict=True)
         ]
-        return "\n".join([repr(table(rows, ["", "ms", "spread"])), *self.notes])
+        return "\n".join([repr(table(rows, ["", "ms", "spread"])), trust(self.laps.values()), *self.notes])
 
 
 def spread(laps: Sequence[float]) -> float:
     """From the fastest lap to the slowest, as a share of the median."""
     return (max(laps) - min(laps)) / statistics.median(laps)
+
+
+def widest_spread(laps: Iterable[Sequence[float]]) -> float:
+    return max(map(spread, laps))
+
+
+def trust(laps: Iterable[Sequence[float]]) -> str:
+    widest = widest_spread(laps)
+    verdict = (
+        NARROW if widest <= TRUSTED_SPREAD else f"{TOO_WIDE} {widest:.0%}. Try again on a quiet computer"
+    )
+    return f"The spread is {measured(verdict)}."
 
 
 def labelled(kernels: Any, taken: Sequence[str] = ()) -> dict[str, Kernel]:
@@ -113,6 +130,24 @@ def take_laps(
 
     Given `problems`, one that fails even so is noted there, and the others start again without it.
     """
+    tries = os.environ.get(TRIES, "1").strip()
+    if not tries.isdecimal():
+        raise ValueError(f"{TRIES} must be a whole number, not {tries!r}")
+    steadiest = _one_try(runners, seconds, problems)
+    for _ in range(int(tries) - 1):
+        if widest_spread(steadiest.values()) <= TRUSTED_SPREAD:
+            break
+        again = _one_try({label: runners[label] for label in steadiest}, seconds, problems)
+        if again.keys() != steadiest.keys() or widest_spread(again.values()) < widest_spread(
+            steadiest.values()
+        ):
+            steadiest = again
+    return steadiest
+
+
+def _one_try(
+    runners: dict[str, Runner], seconds: float, problems: dict[str, Exception] | None
+) -> dict[str, list[float]]:
     laps: dict[str, list[float]] = {label: [] for label in runners}
     running = ""
 
@@ -131,7 +166,7 @@ def take_laps(
         if problems is None or not running or len(runners) == 1:
             raise
         problems[running] = error
-        return take_laps({label: runners[label] for label in runners if label != running}, seconds, problems)
+        return _one_try({label: runners[label] for label in runners if label != running}, seconds, problems)
     return laps
 
 

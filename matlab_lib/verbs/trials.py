@@ -4,7 +4,7 @@ import io
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from ..errors import CompileError, KernelError, OutOfTime, ShapeError, TooManySt
 from ..probes.races import RaceFinder
 from ..probes.writers import Witness
 from .reference import UNIT_ROUNDOFF
-from .tasks import Sizes, Task
+from .tasks import Sizes, Task, product
 
 WHOLE, FRACTIONS, SPREAD, HUGE = range(4)
 _SMALL = 400  # a shape with no more work than this is cheap enough to run many times
@@ -79,6 +79,9 @@ def case_of(task: Task, sizes: Sizes, numbers: int) -> Case:
     inputs = [_random(rng, numbers, shape) for shape in shapes[:-1] or shapes]
     prepared = task.prepare(*inputs) if task.prepare else inputs
     return Case(task, sizes, numbers, [np.asarray(x, np.float32).astype(float) for x in prepared])
+
+
+_kept_case = cache(case_of)  # for the plain product alone, which is checked again after every edit
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,7 +201,8 @@ class Exam:
             kinds = [FRACTIONS, SPREAD]
         if self.task._has_huge_values and len(kinds) > 1:
             kinds.append(HUGE)
-        return (case_of(self.task, sizes, numbers) for numbers in kinds)
+        make = _kept_case if self.task is product else case_of
+        return (make(self.task, sizes, numbers) for numbers in kinds)
 
     def _can_afford(self, sizes: Sizes) -> bool:
         return self._lines * (1 + self.task.work(sizes) / max(self._work, 1)) <= limits.CHECKED_LINES

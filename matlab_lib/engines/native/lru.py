@@ -95,23 +95,28 @@ def _fetch(s: Any, owner: int, line: int, bucket: int) -> int:
 
 
 @register_jitable(error_model="numpy")
-def _touch_below(state: int, owner: int, address: int) -> None:
-    while state and use(at(state), owner, line_of(at(state), address)) < 0:
-        state = at(state)[NEXT]
+def _use_levels(state: int, owner: int, address: int) -> None:
+    s = at(state)
+    while use(s, owner, line_of(s, address)) < 0 and s[NEXT]:
+        s = at(s[NEXT])
 
 
 def touch(state: int, owner: int, address: int) -> None:
+    """Short enough to be inlined. Most accesses are to the newest line of a set, and so change nothing."""
     s = at(state)
-    if use(s, owner, line_of(s, address)) < 0 and s[NEXT]:
-        _touch_below(s[NEXT], owner, address)
+    line = address >> s[LINE_SHIFT]
+    if s[LINE_SHIFT] and s[s[NEWEST + (line & (s[SETS] - 1))] + LINE] == line:  # no wrong set could hold it
+        s[ACCESSES] += 1
+    else:
+        _use_levels(state, owner, address)
 
 
 def touch_lanes(state: int, owner: int, address: int, step: int, width: int) -> None:
     s, previous = at(state), -1
     for lane in range(width):
         line = line_of(s, address + lane * step)
-        if line != previous and use(s, owner, line) < 0 and s[NEXT]:
-            _touch_below(s[NEXT], owner, address + lane * step)
+        if line != previous:
+            _use_levels(state, owner, address + lane * step)
         previous = line
 
 

@@ -1,8 +1,8 @@
 """Threads in machine code. While a kernel runs they wait, spinning, for it to hand them a parallel loop.
 
-A loop is cut into one stretch for each thread, and whoever is free takes the next.
-So a thread that is slow to
-wake delays nobody. There is one team, and a loop that finds it busy runs on its own thread alone.
+A loop is cut into one stretch for each thread, and whoever is free takes the next. So a thread that is slow
+to wake delays nobody. There is one team, and a loop that finds it busy runs on its own thread alone. Waking
+takes as long as a small product, so helpers stay awake for a moment in case another kernel follows.
 """
 
 import ctypes
@@ -24,11 +24,12 @@ from ... import interrupts
 from ...core import limits
 from .lru import at
 
-# The team's words. SHIFT changes when it is dismissed, and LEFT counts the stretches that nobody has taken.
-IS_FREE, SHIFT, SIZE, BODY, VARIABLES, EXCEPTION, TURNS, STATUS, LEFT, DONE = range(10)
+# The team's words. ROLL is twice the helpers that are awake, and one more while a kernel wants them.
+# LEFT counts the stretches that nobody has taken.
+IS_FREE, ROLL, SIZE, BODY, VARIABLES, EXCEPTION, TURNS, STATUS, LEFT, DONE = range(10)
 _words = np.zeros(16, np.int64)
 TEAM = _words.ctypes.data
-_SPINS = 20_000  # before letting another thread have the core
+_SPINS = 500_000  # under a millisecond's worth, before letting another thread have the core
 _INT = ir.IntType(64)
 _give_way = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: time.sleep(0) or 0)  # type: ignore[func-returns-value]
 _leader = threading.Lock()
@@ -104,29 +105,41 @@ def fork(body: int, exception: int, variables: int, turns: int) -> int:
     return status
 
 
-def _serve(shift: int) -> None:
+def _serve() -> None:
     spins = 0
-    while _read(SHIFT, 0, 0) == shift:
+    while True:
+        roll = _read(ROLL, 0, 0)
+        is_spare = roll // 2 >= _read(SIZE, 0, 0) or (roll % 2 == 0 and spins > _SPINS)
+        if is_spare and _swap(ROLL, roll, roll - 2) == roll:
+            return
         spins = _help(spins)
+
+
+def _summon(threads: int) -> int:
+    """Gives the number of helpers that must be woken."""
+    at(TEAM)[SIZE] = threads
+    asleep = max(0, threads - 1 - _add(ROLL, 1, 0) // 2)
+    _add(ROLL, 2 * asleep, 0)
+    _add(IS_FREE, 1, 0)
+    return asleep
 
 
 def _dismiss() -> None:
     while _swap(IS_FREE, 1, 0) != 1:  # another thread's kernel may have borrowed the team
         _give_way()
-    _add(SHIFT, 1, 0)
+    _add(ROLL, -1, 0)
 
 
 @cache
 def _compiled() -> list[Callable]:
-    return [
-        numba.njit(signature, nogil=True)(f)
-        for signature, f in (("void(int64)", _serve), ("void()", _dismiss))
-    ]
+    functions = ("void()", _serve), ("int64(int64)", _summon), ("void()", _dismiss)
+    return [numba.njit(signature, nogil=True)(function) for signature, function in functions]
 
 
 @cache
 def pool(process: int) -> ThreadPoolExecutor:
     """One for each process, since a forked child has none of its parent's threads."""
+    _words[:] = 0
     return ThreadPoolExecutor(limits.THREADS, thread_name_prefix="matlab_lib")
 
 
@@ -136,12 +149,11 @@ def with_team(threads: int, call: Callable, *args: object) -> object:
         if not _leader.acquire(blocking=False):
             return call(*args)
         try:
-            serve, dismiss = _compiled()
-            for _ in range(threads - 1):
-                pool(os.getpid()).submit(serve, int(_words[SHIFT]))
-            _words[SIZE] = threads
-            _words[IS_FREE] = 1
+            (serve, summon, dismiss), helpers = _compiled(), pool(os.getpid())
+            asleep = summon(threads)
             try:
+                for _ in range(asleep):
+                    helpers.submit(serve)
                 return call(*args)
             finally:
                 dismiss()

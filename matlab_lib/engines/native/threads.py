@@ -28,8 +28,7 @@ def on_threads(threads: int, call: Callable, *args: object) -> object:
 
 
 def ready(kernel: Snapshot, arguments: Arguments, mode: Mode, threads: int) -> tuple["Build", Callable]:
-    """In the worker: the machine code for arguments like these, and a function that runs it on
-    their views."""
+    """In the worker: the machine code for such arguments, and a function that runs it on their views."""
     code = compiled(kernel, kinds_of(arguments), mode)
     if threads > 1 and code.obstacle:
         raise code.obstacle

@@ -1,0 +1,1 @@
+"""What the notebooks need beyond the verbs: the judges of their exercises."""

@@ -1,0 +1,79 @@
+"""Notices an answer that has the library, or NumPy, do the work for it."""
+
+import dis
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from io import StringIO
+from pathlib import Path
+from types import CodeType
+
+from .. import kernels
+from ..core import source
+from ..core.copies import Copier
+from ..kernels.naming import Kernel, name_of
+from ..verbs import count
+from ..verbs.check import exam_of
+from ..verbs.tasks import Task
+from ..verbs.trials import FRACTIONS, case_of, is_small
+
+_NUMPYS = {"matmul", "dot", "vdot", "inner", "einsum", "tensordot", "matvec", "vecmat", "vecdot", "linalg"}
+_OURS = {"kernels", "tasks", "contract", "reference", "trace", "dispatch"}
+_WORDS = ("matlab_lib.simd", "matlab_lib.parallel", "matlab_lib.machine")
+_KERNELS = Path(kernels.__file__).parent
+_ADVICE = "This exercise is for your own loops, on single elements or with the simd words."
+
+
+def handed_over(kernel: Kernel, task: Task) -> str:
+    """A sentence that says where, or "" if the kernel does its own work."""
+    for what in _in_its_code(kernel), _in_a_run(kernel, task):
+        if found := next(what, None):
+            return f"{name_of(kernel)} hands the work to {found}\n{_ADVICE}"
+    return ""
+
+
+def _in_its_code(kernel: Kernel) -> Iterator[str]:
+    """This sees a branch that only a large shape would take."""
+    borrowed = []
+
+    def note(name: str, value: object) -> object:
+        module = str(getattr(value, "__module__", ""))
+        is_ours = module.startswith("matlab_lib.") and module not in _WORDS
+        if is_ours or (module.startswith(("numpy", "scipy")) and name_of(value) in _NUMPYS):  # type: ignore[arg-type]
+            borrowed.append(f"{'the library' if is_ours else 'NumPy'}'s {name_of(value)}.")  # type: ignore[arg-type]
+        return value
+
+    copier = Copier(note, detached=True)
+    copier.kernel(kernel)
+    yield from borrowed
+    for function in copier.originals.values():
+        yield from _named_in(function.__code__, function.__code__)
+
+
+def _named_in(code: CodeType, outer: CodeType) -> Iterator[str]:
+    for step in dis.get_instructions(code):
+        is_named = (
+            step.opname in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM") and step.argval in _NUMPYS | _OURS
+        )
+        if is_named or (step.opname == "BINARY_OP" and step.argrepr.startswith("@")):
+            line = step.positions.lineno if step.positions else None
+            yield f"{step.argval if is_named else '@'}, on\n  {source.place(outer, line)}"
+        elif isinstance(step.argval, CodeType):
+            yield from _named_in(step.argval, outer)
+
+
+def _in_a_run(kernel: Kernel, task: Task) -> Iterator[str]:
+    """This sees what is reached by any other road. A kernel that fails here is for `check` to explain."""
+    sizes = [task.shapes[0], *(sizes for sizes in task.shapes if is_small(task, sizes))][-1]
+    with suppress(Exception):
+        exam = exam_of(kernel, task)
+        arguments = exam.arguments(case_of(task, sizes, FRACTIONS))
+        run = count.traced(exam.program, arguments, replace(count.IN_PYTHON, output=StringIO()))
+        yield from (
+            f"the library's {code.co_name}."
+            for code in run.listings
+            if Path(code.co_filename).parent == _KERNELS
+        )
+        yield from (
+            f"NumPy, on\n  {gap.place}" for gap in run.left_out if gap.kind in ("whole arrays", "everything")
+        )

@@ -1,0 +1,81 @@
+"""Each judge, on its starter, its solution, and the attempts in `attempts/`.
+
+A file there has a table for each of a notebook's exercises, with `right` and `wrong` attempts. One has its
+own `code`, which ends by calling the judge, or `edits` to make to the solution's cell: pairs of old and new.
+A wrong one has the words that its report `says`.
+"""
+
+import tomllib
+
+import pytest
+from cells import EXERCISES, after_imports, code, run
+from helpers import ROOT
+
+import matlab_lib as ml
+from matlab_lib.course.catalogue import judges
+from matlab_lib.verbs.check import Report
+
+ATTEMPTS = {
+    (path.stem, exercise): attempts
+    for path in sorted((ROOT / "tests/attempts").glob("*.toml"))
+    for exercise, attempts in tomllib.loads(path.read_text(encoding="utf-8")).items()
+}
+
+
+def each(kind):
+    return [
+        pytest.param(key, attempt, id=f"{'-'.join(key)}-{n}")
+        for key, attempts in ATTEMPTS.items()
+        for n, attempt in enumerate(attempts[kind])
+    ]
+
+
+def verdict(key, source):
+    assert f'ml.judge("{key[1]}"' in source
+    report = run(source, after_imports(key[0]))
+    assert isinstance(report, Report), "the cell must end with the judge's report"
+    return report
+
+
+def source_of(key, attempt):
+    source = attempt.get("code") or code(EXERCISES[key], "solution")[0].source
+    for old, new in attempt.get("edits", ()):
+        assert old in source
+        source = source.replace(old, new)
+    return source
+
+
+def test_every_exercise_has_a_judge_and_enough_attempts():
+    assert sorted(exercise for _, exercise in EXERCISES) == sorted(judges())
+    assert sorted(ATTEMPTS) == sorted(EXERCISES)
+    for key, attempts in ATTEMPTS.items():
+        for kind, least in ("right", 2), ("wrong", 3):
+            different = {source_of(key, attempt) for attempt in attempts[kind]} - {source_of(key, {})}
+            assert len(different) >= least, (key, kind)
+
+
+@pytest.mark.parametrize("key", EXERCISES, ids="-".join)
+def test_the_starter_fails_and_the_solution_passes(key):
+    (starter,) = code(EXERCISES[key], "exercise")
+    assert not (report := verdict(key, starter.source)), report
+    assert (report := verdict(key, source_of(key, {}))), report
+
+
+@pytest.mark.parametrize(("key", "attempt"), each("right"))
+def test_another_right_answer_passes(key, attempt):
+    assert (report := verdict(key, source_of(key, attempt))), report
+
+
+@pytest.mark.parametrize(("key", "attempt"), each("wrong"))
+def test_a_wrong_answer_is_told_why(key, attempt):
+    report = verdict(key, source_of(key, attempt))
+    assert not report and attempt["says"] in str(report), report
+
+
+@pytest.mark.parametrize("exercise", judges())
+@pytest.mark.parametrize(
+    "answer", [None, ..., "?", 3, [], [[1], [2, 3]], {}, lambda: 0, lambda *args: 1 / 0], ids=lambda _: ""
+)
+def test_no_answer_gets_a_traceback(exercise, answer):
+    wanted = judges()[exercise].__code__.co_argcount
+    assert not any(ml.judge(exercise, *[answer] * count) for count in (0, wanted, wanted + 1))
