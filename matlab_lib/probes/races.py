@@ -1,5 +1,4 @@
-"""Finds data races with no need for luck: the turns run in order, and each element remembers who
-touched it."""
+"""Finds data races without luck: the turns run in order, and each element remembers who touched it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

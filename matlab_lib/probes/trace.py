@@ -17,6 +17,7 @@ from ..engines.data import plain
 from ..engines.guard import Stop
 from ..engines.probe import WRITES, LeftOut, Probe, Turn, in_brief
 from ..errors import LimitError, counted, require_within
+from ..parallel import MODELLED_THREADS
 
 ADVICE = "Trace a smaller case, or use ml.simulate to count accesses and ml.matmul for the result."
 
@@ -77,6 +78,12 @@ class Trace:
     @property
     def gathers(self) -> int:
         return self.counts["gather"]
+
+    @property
+    def multiplies_by_thread(self) -> list[int]:
+        """Those of each modelled thread. The rest are outside any parallel loop."""
+        steps = self.steps()
+        return [sum(op.multiplies for op in steps if op.thread == n) for n in range(MODELLED_THREADS)]
 
     def steps(self) -> list[Operation]:
         if self.operations is None:

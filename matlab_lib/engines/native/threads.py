@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import wait
 from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -50,7 +50,7 @@ def _share_bands(code: Callable, arguments: Arguments, threads: int, views: list
 
     (M, K), (_, N) = (memory.shape for memory in arguments.memories[:2])
 
-    def band(top: int, bottom: int) -> object:
+    def band(top: int, bottom: int) -> Any:
         given = dict(zip(arguments.order, views, strict=True))
         for at in given.keys() & {0, 2}:  # a and c
             given[at] = given[at][top * len(given[at]) // M : bottom * len(given[at]) // M]
