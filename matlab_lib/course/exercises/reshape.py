@@ -1,0 +1,122 @@
+"""Notebook 5: strides, and which reshapes are free."""
+
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ...core.memory import row_major
+from ...errors import BoundsError, LimitError, ShapeError
+from ...linalg.view import View
+from ..judging import NotYet, result_of
+
+_SHAPES = [(3, 4), (5, 2), (7,), (2, 3, 4), (5, 3, 2), (4, 1, 6), (3, 5, 2, 7), (2, 3, 2, 5, 4, 3)]
+_UNBUILDABLE = (2_000_000, 300_000, 500_000)  # so that the strides cannot be read off an array
+
+_GRID = View(np.arange(12), (3, 4))
+_RESHAPES = {
+    "grid to (2, 2, 3)": (_GRID, (2, 2, 3)),
+    "grid[1:] to 8": (_GRID[1:], (8,)),
+    "grid[:, 1:] to 9": (_GRID[:, 1:], (9,)),
+    "grid.T to (2, 6)": (_GRID.T, (2, 6)),
+    "grid[::-1, ::-1] to 12": (_GRID[::-1, ::-1], (12,)),
+}
+_PICTURES = {
+    "windows": np.array([[2, 3, 4, 5], [4, 5, 6, 7], [6, 7, 8, 9]]),
+    "repeated": np.array([[1, 5, 9], [1, 5, 9]]),
+    "rotated": np.array([[8, 4, 0], [9, 5, 1], [10, 6, 2], [11, 7, 3]]),
+}
+
+
+def _row_major_strides(function: Any) -> str:
+    for shape in _SHAPES:
+        _require_row_major(result_of(function, shape), shape)
+    try:
+        strides = result_of(function, _UNBUILDABLE)
+    except NotYet as failure:
+        advice = f"the shape {_UNBUILDABLE} is too large to build, so work from the sizes alone."
+        raise NotYet(f"{advice}\n{failure}") from failure
+    _require_row_major(strides, _UNBUILDABLE)
+    return f"it gives the strides of all {len(_SHAPES) + 1} shapes."
+
+
+def _require_row_major(result: object, shape: tuple[int, ...]) -> None:
+    strides = result.tolist() if isinstance(result, np.ndarray) else result
+    if not isinstance(strides, tuple | list):
+        raise NotYet(f"for shape {shape} it returns {strides!r}. Return a tuple of strides.")
+    strides = tuple(stride.item() if isinstance(stride, np.generic) else stride for stride in strides)
+    given = f"for shape {shape} it gives {strides}."
+    if len(strides) != len(shape):
+        raise NotYet(f"{given} There must be one stride for each axis.")
+    if not all(isinstance(stride, Integral) for stride in strides):
+        raise NotYet(f"{given} A stride counts places, so each must be an int.")
+    for axis, wanted in reversed(list(enumerate(row_major(shape)))):
+        if shape[axis] > 1 and strides[axis] != wanted:  # nothing ever steps along an axis of size 1
+            index = [int(other == axis) for other in range(len(shape))]
+            raise NotYet(
+                f"{given}\nThat puts element {index} at place {strides[axis]}, "
+                f"but in reading order it is at place {wanted}."
+            )
+
+
+def _plain(text: object) -> str:
+    return "".join(str(text).split()).lower()
+
+
+def _mark_each(answers: object, names: Iterable[str], fault_in: Callable[[str, Any], str]) -> str:
+    """`fault_in` says what is wrong with the answer under one name, or gives "" if it is right."""
+    if not isinstance(answers, Mapping):
+        raise NotYet(f"the answer must be a dict like the starter's, and this is a {type(answers).__name__}.")
+    given = {_plain(name): answer for name, answer in answers.items()}
+    faults = {
+        name: fault_in(name, given[_plain(name)]) if _plain(name) in given else "this key is missing."
+        for name in names
+    }
+    if lines := [f"{name}: {fault}" for name, fault in faults.items() if fault]:
+        raise NotYet("\n".join([f"{len(faults) - len(lines)} of {len(faults)} right.", *lines]))
+    return f"{len(faults)} of {len(faults)}."
+
+
+def _fault_in_prediction(name: str, prediction: object) -> str:
+    if (said := _plain(prediction)) not in ("view", "copy"):
+        return 'say "view" or "copy".'
+    view, shape = _RESHAPES[name]
+    reason, result = view.why_copy(shape), view.reshape(shape)
+    if said == ("copy" if reason else "view"):
+        return ""
+    places = f"The places are {result.to_numpy().tolist()}"
+    if reason:
+        return f"it has to copy. {places}:\n  {reason}."
+    return f"it is a view. {places}:\n  strides {result.strides} reach them all."
+
+
+def _fault_in_view(name: str, answer: object) -> str:
+    parts = {_plain(key): part for key, part in answer.items()} if isinstance(answer, Mapping) else {}
+    if parts.keys() != {"strides", "offset"} or parts["strides"] is None:
+        return 'give both parts, as in {"strides": (1, 1), "offset": 0}.'
+    picture = _PICTURES[name]
+    try:
+        found = View(np.arange(12), picture.shape, parts["strides"], parts["offset"]).to_numpy()
+    except (BoundsError, LimitError, ShapeError, TypeError) as error:
+        return f"{error}."
+    if np.array_equal(found, picture):
+        return ""
+    i, j = np.argwhere(found != picture)[0]
+    culprit = "first stride" if i else "second stride" if j else "offset"
+    return f"element [{i}, {j}] is {found[i, j]}, not {picture[i, j]}. Look at the {culprit}."
+
+
+def _view_or_copy(predictions: object) -> str:
+    return _mark_each(predictions, _RESHAPES, _fault_in_prediction)
+
+
+def _find_the_strides(views: object) -> str:
+    return _mark_each(views, _PICTURES, _fault_in_view)
+
+
+JUDGES = {
+    "row-major-strides": _row_major_strides,
+    "view-or-copy": _view_or_copy,
+    "find-the-strides": _find_the_strides,
+}
