@@ -31,7 +31,7 @@ _NEEDS = {
     "NaN": "a comparison that a NaN fails",
     "wrong row length": "an N that differs from K, and an A with unlike rows",
     "no remainder loop": "a K that is not a multiple of 4",
-    "float16 terms": "terms that float16 cannot hold, and a tolerance that is less than their error",
+    "float16 terms": "terms that float16 cannot hold",
     "k blocks overwrite": "a K that is longer than one block",
     "skips negatives": "a negative value in A",
     "stops at zero": "a zero in A, with other values after it in its row",
@@ -86,7 +86,7 @@ def _is_near(x: float, y: float) -> bool:
 def _planted(bug: str) -> Kernel:
     """Right and wrong kernels share every line, so only the bug itself can tell them apart.
 
-    None leaves its buffers at any shape, so it is the reader's comparison that catches one, and never a crash.
+    None leaves its buffers at any shape, so only the reader's comparison can catch one, and never a crash.
     """
 
     def kernel(a: Buffer, b: Buffer, c: Buffer, M: int, N: int, K: int) -> None:
@@ -164,6 +164,8 @@ def _catch_the_bugs(function: Any) -> str:
     if missed:
         heading = f"{name} catches {len(_NEEDS) - len(missed)} of {len(_NEEDS)} bugs. It misses:"
         advice = f'To catch "{missed[0]}" it needs {_NEEDS[missed[0]]}.'
+        if missed[0] != "NaN":
+            advice += "\nIf it has that already, its comparison is too forgiving."
         raise NotYet("\n".join([heading, *(f"  {bug}" for bug in missed), advice]))
     return f"{name} catches all {len(_NEEDS)} bugs, and accepts both right kernels."
 
