@@ -1,0 +1,77 @@
+"""Notebook 1: shapes, offsets and the three loops."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ...errors import as_float32
+from ...linalg.products import matmul
+from ...verbs import tasks
+from ..judging import NotYet, kernel_judge, result_of
+
+_PLACES = [(5, 3), (1, 3), (3, 2), (0, 4), (4, 4), (6, 1), (23, 7), (1_000_003, 1000)]  # offset and cols
+_FACTORS = [1, 2, 3, 4], [5, 6, 7, 8]
+
+
+def _row_and_column(function: Any) -> str:
+    for offset, cols in _PLACES:
+        place = result_of(function, offset, cols)
+        place = place.tolist() if isinstance(place, np.ndarray) else place
+        asked = f"for offset {offset} with cols = {cols} it gives"
+        if not (isinstance(place, tuple | list) and len(place) == 2):
+            raise NotYet(f"{asked} {place!r}.\nReturn two numbers: the row, then the column.")
+        r, c = place
+        given = f"{asked} ({r}, {c})."
+        if not (isinstance(r, Integral) and isinstance(c, Integral)):
+            raise NotYet(f"{given}\nEach must be an int. In Python, / gives a float and // does not.")
+        if (r, c) == divmod(offset, cols):
+            continue
+        if (c, r) == divmod(offset, cols):
+            raise NotYet(f"{given}\nThe row comes first, and then the column.")
+        if not 0 <= int(c) < cols:
+            raise NotYet(f"{given}\nThere is no column {c}: they run from 0 to {cols - 1}.")
+        raise NotYet(f"{given}\nThat element lives at {r} * {cols} + {c}, which is {r * cols + c}.")
+    return f"it finds all {len(_PLACES)} places."
+
+
+def _matrix(value: object, name: str) -> np.ndarray:
+    try:
+        matrix = as_float32(value, name)
+    except (TypeError, ValueError) as error:
+        raise NotYet(f"{error}.") from None
+    if matrix.ndim != 2:
+        raise NotYet(f"write {name} as a list of rows, with two levels of brackets.")
+    return matrix
+
+
+def _dot_product(row: object, column: object) -> str:
+    left, right = _matrix(row, "the first matrix"), _matrix(column, "the second matrix")
+    (M, K), (rows, N) = left.shape, right.shape
+    shapes = f"{M} x {K} times {rows} x {N}"
+    if rows != K:
+        raise NotYet(f"{shapes} has no product. The shared axis must have the same length in both.")
+    if (M, N) != (1, 1):
+        raise NotYet(f"{shapes} gives {M} x {N}, and we want 1 x 1.")
+    pairs = list(zip(left[0].tolist(), right[:, 0].tolist(), strict=True))
+    if sorted(map(sorted, pairs)) != sorted(map(sorted, zip(*_FACTORS, strict=True))):
+        found, wanted = (
+            " + ".join(f"{x:g}*{y:g}" for x, y in each) for each in (pairs, zip(*_FACTORS, strict=True))
+        )
+        raise NotYet(f"the shapes fit, but that works out {found or 'nothing'}, and we want {wanted}.")
+    return f"{shapes} gives [[{matmul(left, right).item():g}]]."
+
+
+_times_column = tasks.Task(
+    {"a": "M K", "x": "K", "y": "M"},
+    "M K",
+    np.matmul,
+    [(1, 1), (1, 2), (2, 1), (2, 2), (2, 3), (3, 2), (4, 4), (5, 7), (11, 3), (19, 37)],
+)
+
+JUDGES = {
+    "row-and-column": _row_and_column,
+    "matrix-times-column": kernel_judge(_times_column),
+    "dot-product": _dot_product,
+    "stored-transposed": kernel_judge(tasks.product_bt),
+}
