@@ -1,0 +1,55 @@
+"""Notebook 2: kernels in lanes. A right answer in scalars would miss the point, so each is counted too."""
+
+from dataclasses import replace
+from io import StringIO
+
+import numpy as np
+
+from ...kernels.naming import Kernel
+from ...verbs import count
+from ...verbs.check import exam_of
+from ...verbs.tasks import Sizes, Task, product
+from ...verbs.trials import FRACTIONS, case_of
+from ..judging import Demand, NotYet, kernel_judge
+
+_WIDTH = 4
+
+
+def _reads_vectors(task: Task, sizes: Sizes, *words: str) -> Demand:
+    """It reads with one of these simd words. Vectors of one lane would meet any budget of scalars."""
+
+    def demand(kernel: Kernel) -> str:
+        exam = exam_of(kernel, task)
+        arguments = exam.arguments(case_of(task, sizes, FRACTIONS))
+        run = count.traced(exam.program, arguments, replace(count.IN_PYTHON, output=StringIO()))
+        vectors, lanes = (sum(tally[word] for word in words) for tally in (run.counts, run.elements))
+        if not vectors:
+            raise NotYet(f"It never fills a vector with {' or '.join(f'simd.{word}' for word in words)}.")
+        if lanes < _WIDTH * vectors:
+            raise NotYet(f"It reads vectors of fewer than {_WIDTH} lanes.")
+        return f"It reads vectors of {lanes / vectors:.3g} lanes."
+
+    return demand
+
+
+_diagonal = Task({"a": "4 N", "total": "1"}, "N", np.trace, [(4,), (5,), (6,), (9,), (37,)])
+_update = Task(
+    {"x": "n", "y": "n", "out": "n"},
+    "n",
+    lambda x, y: 3 * x + y,
+    [(n,) for n in (1, 2, 3, 4, 5, 7, 8, 9, 16, 37, 64)],
+)
+
+JUDGES = {
+    "diagonal-in-lanes": kernel_judge(_diagonal, _reads_vectors(_diagonal, (6,), "gather")),
+    "update-in-lanes": kernel_judge(
+        _update.within((19,), scalar_multiplies=3, gathers=0), _reads_vectors(_update, (16,), "load")
+    ),
+    "missing-remainder": kernel_judge(
+        product.within((2, 3, 7), scalar_multiplies=18), _reads_vectors(product, (2, 3, 8), "load", "gather")
+    ),
+    "lanes-along-j": kernel_judge(
+        product.within((3, 16, 5), scalar_multiplies=0, gathers=0),
+        _reads_vectors(product, (3, 16, 5), "load"),
+    ),
+}
