@@ -1,0 +1,53 @@
+"""Notebook 11: sums that do not wait for each other, and loads that serve more than one of them."""
+
+from dataclasses import replace
+from io import StringIO
+
+import numpy as np
+
+from ...errors import LimitError
+from ...kernels.naming import Kernel
+from ...probes.trace import Operation
+from ...verbs import count, tasks
+from ...verbs.check import exam_of
+from ...verbs.trials import FRACTIONS, case_of
+from ..judging import NotYet, kernel_judge
+
+_TERMS, _LONGEST = 200, 64
+_dot = replace(tasks.dot, shapes=[*tasks.dot.shapes, (6,), (_TERMS,)])
+
+
+def _longest_chain(steps: list[Operation]) -> int:
+    """The data are random, so a value tells which operation made it, even after a trip through memory."""
+    chains: dict[np.float32, int] = {}
+    for step in steps:
+        if step.operands and step.values[0]:
+            before = max(chains.get(np.float32(lanes[0]), 0) for lanes in step.operands)
+            chains[np.float32(step.values[0])] = before + (step.kind in ("add", "subtract", "fma"))
+    return max(chains.values(), default=0)
+
+
+def _has_short_chains(kernel: Kernel) -> str:
+    exam = exam_of(kernel, _dot)
+    arguments = exam.arguments(case_of(_dot, (_TERMS,), FRACTIONS))
+    try:
+        run = count.traced(exam.program, arguments, replace(count.IN_PYTHON, output=StringIO()))
+        steps = run.steps()
+    except LimitError:
+        raise NotYet(f"At K = {_TERMS} it takes too many steps for its additions to be followed.") from None
+    if run.left_out:
+        raise NotYet(f"Its additions cannot all be followed.\n{run.left_out[0]}")
+    if any(len(step.values) > 1 for step in steps):
+        raise NotYet("It uses lanes. This puzzle is about what single floats can gain without them.")
+    longest = _longest_chain(steps)
+    evidence = f"Longest chain of additions at K = {_TERMS}: {longest:,}. The budget is {_LONGEST}."
+    if longest > _LONGEST:
+        raise NotYet(f"{evidence}\nEach addition in a chain has to wait for the one before.")
+    return evidence
+
+
+JUDGES = {
+    "short-chains": kernel_judge(_dot, _has_short_chains),
+    # Three loads for each k, and room to start the two sums from c.
+    "two-row-tile": kernel_judge(tasks.product.within((2, 16, 10), loads=3 * 10 + 2, scalar_multiplies=0)),
+}
