@@ -1,11 +1,15 @@
 """The numbers in a chart are the numbers that it was given."""
 
+import base64
+import re
+
 import numpy as np
 import pytest
 from helpers import A, B, square
 from matplotlib.figure import Figure
 
 import matlab_lib as ml
+from matlab_lib.display.drawing import PALETTE
 from matlab_lib.verbs.race import Entry, Race
 
 
@@ -61,3 +65,24 @@ def test_the_heat_map_charges_each_miss_to_its_element(drawn):
     ml.plots.misses(ml.trace(ml.kernels.transpose_scatter(), *square(16)[:2], 16, 16), cache=ml.TOY_CACHE)
     a, out = (axes.images[0].get_array() for axes in drawn[:2])
     assert np.array_equal(a, np.tile([1, 0, 0, 0], (16, 4))) and np.array_equal(out, np.ones((16, 16)))
+
+
+CHARTS = {
+    "bars": lambda run: ml.plots.bars({"mine": 2, "BLAS": 9}, title="", x="t", ranges={"mine": (1, 3)}),
+    "lines": lambda run: ml.plots.lines(
+        {name: ([1, 2], [3, 4]) for name in "pqrs"}, title="", x="n", y="t", log="x", marks={"L1": 1.5}
+    ),
+    "roofline": lambda run: ml.plots.roofline({"mine": (2, 7)}, peak=80, bandwidth=10, title=""),
+    "addresses": lambda run: ml.plots.addresses(run, run),
+    "misses": lambda run: ml.plots.misses(run, run, cache=ml.TOY_CACHE),
+}
+
+
+@pytest.mark.parametrize("draw", CHARTS.values(), ids=CHARTS)
+def test_a_chart_is_small_and_fixes_no_colour_but_the_palettes(draw):
+    chart = draw(ml.trace(ml.kernels.ijk, *square(16)))
+    html = chart._repr_html_()
+    body = base64.b64decode(re.search('base64,([^"]*)', html)[1]).decode().partition("</style>")[2]
+    assert set(re.findall(r'(?:fill|stroke)(?:: |=")(#\w+)', body)) <= set(PALETTE.values())
+    assert all("fill: var(--" in text for text in re.findall("<text [^>]*>", body))
+    assert len(html) < 50_000 and chart.png.startswith(b"\x89PNG")

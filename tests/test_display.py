@@ -8,6 +8,8 @@ import pytest
 from helpers import A, B, square
 
 import matlab_lib as ml
+from matlab_lib.display.drawing import number
+from matlab_lib.display.script import write_script
 from matlab_lib.saving import WIDGET_VIEW, pre_save_hook
 
 
@@ -19,8 +21,8 @@ def words(picture):
     return [node.text or "" for node in still(picture).iter() if node.tag.endswith("text")]
 
 
-def script(player):
-    return json.loads(player.json)["runs"][0]
+def script(trace):
+    return write_script(trace, trace.name, None, is_paired=False)
 
 
 def lanes_trace(width=2):
@@ -36,20 +38,46 @@ def test_the_still_shows_the_lanes_the_line_and_the_loop_variables():
 
 @pytest.mark.parametrize(("width", "expected"), [(2, 4), (3, 0), (4, 12)])
 def test_the_remainder_is_marked(width, expected):
-    run = script(ml.show(lanes_trace(width)))
-    assert sum(op[4] for op in run["ops"] if run["moments"][op[0]]["remainder"]) == expected
+    run = script(lanes_trace(width))
+    assert sum(op.multiplies for op in run.ops if run.statements[op.statement].is_remainder) == expected
 
 
 def test_stops_fall_at_the_end_of_each_turn():
-    stops = script(ml.show(ml.trace(ml.kernels.ijk, *ml.operands(A, B))))["stops"]
-    assert stops == [["k", list(range(6, 73, 6))], ["j", [18, 36, 54, 72]], ["i", [36, 72]]]
+    stops = script(ml.trace(ml.kernels.ijk, *ml.operands(A, B))).stops
+    assert list(stops.items()) == [("k", list(range(6, 73, 6))), ("j", [18, 36, 54, 72]), ("i", [36, 72])]
 
 
 def test_live_tiles_come_from_the_trace():
-    run = script(ml.show(ml.trace(ml.kernels.tiled(4), *square(6))))
-    cell = run["board"]["places"][0]["cell"]
-    assert [tile[2:] for tile in run["moments"][0]["tiles"]] == [[4 * cell] * 2] * 3
-    assert [tile[2:] for tile in run["moments"][-1]["tiles"]] == [[2 * cell] * 2] * 3
+    first, *_, last = script(ml.trace(ml.kernels.tiled(4), *square(6))).statements
+    assert [(tile.row, tile.col, tile.rows, tile.cols) for tile in first.tiles] == [(0, 0, 4, 4)] * 3
+    assert [(tile.row, tile.col, tile.rows, tile.cols) for tile in last.tiles] == [(4, 4, 2, 2)] * 3
+
+
+def test_a_duels_still_shows_the_gap():
+    kernels = {"by rows": ml.kernels.transpose_scatter(), "blocks": ml.kernels.transpose_blocked(4)}
+    runs = {name: ml.trace(kernel, *square(16)[:2], 16, 16) for name, kernel in kernels.items()}
+    duel = ml.show(runs, cache=ml.TOY_CACHE)
+    assert {"by rows: 320 misses and 6,912 ticks", "blocks: 128 misses and 3,072 ticks"} <= set(words(duel))
+    slow, fast = (float(bar.get("width")) for bar in still(duel).iterfind(".//*[@class='ml-solid ml-hit']"))
+    assert slow / fast == pytest.approx(6912 / 3072, rel=0.001)
+    assert "run the cells above" in words(duel)[-1]
+
+
+@pytest.mark.parametrize("character", ["\0", "\a", "\x1b", "\ufffe", "\ud800"], ids=ascii)
+def test_a_control_character_in_a_label_does_not_break_the_picture(character):
+    label = f"my{character}run"
+    for picture in ml.show({label: lanes_trace()}), ml.plots.matrices({label: A}, title=label):
+        assert any("my\N{REPLACEMENT CHARACTER}run" in text for text in words(picture))
+        assert character not in picture._repr_html_()
+
+
+@pytest.mark.parametrize("values", [np.arange(256), np.arange(16) / -700, np.arange(64) * 1001])
+def test_a_still_has_no_small_type(values):
+    side = int(len(values) ** 0.5)
+    args = values.reshape(side, side), np.zeros((side, side)), side, side
+    player = ml.show(ml.trace(ml.kernels.transpose_scatter(4), *args))
+    assert number(values[-1]) in words(player)
+    assert min(float(node.get("font-size", 12)) for node in still(player).iter()) >= 10
 
 
 def test_a_readers_text_stays_text():

@@ -26,6 +26,7 @@ class Explorer:
             control.observe(self._update, "value")
         row = ipywidgets.HBox(list(self.controls.values()), layout={"flex_flow": "row wrap"})
         self._box = ipywidgets.VBox([row, self._picture, self._player])
+        self._box.add_class("ml-explorer")
 
     def _result(self) -> Any:
         result = self._function(**{name: control.value for name, control in self.controls.items()})

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import anywidget
+import ipywidgets
 import traitlets
 
 from ..errors import whole_number
@@ -12,45 +13,60 @@ from ..machine import Cache
 from ..probes.cache import checked_cache
 from ..probes.trace import Trace
 from ..saving import live_view
-from .drawing import asset, stylesheet
+from .board import SLOT_HEIGHT, SLOT_WIDTH
+from .drawing import LEAST_SCALE, asset, stylesheet
 from .script import STALL, write_script
-from .still import draw_still, opening_position, telling_position
+from .still import draw_still
+from .timeline import last_tick, miss_ticks, opening_tick, telling_tick, units_of
+
+# A widget is sent as one module, so these are joined, and each may use the names of those before it.
+SCRIPTS = ("shapes.js", "replay.js", "marks.js", "pane.js", "keys.js", "player.js")
+
+
+class Drawn(Protocol):
+    def _repr_html_(self) -> str: ...
 
 
 class PlayerWidget(anywidget.AnyWidget):
-    _esm = asset("player.js")
+    _esm = "\n".join(map(asset, SCRIPTS))
     _css = stylesheet() + asset("player.css")
     show = traitlets.Unicode().tag(sync=True)  # JSON, which travels far faster as one string
 
 
-def bundle(widget: Any, still: Any) -> dict[str, Any]:
+def bundle(widget: ipywidgets.Widget, still: Drawn) -> dict[str, Any]:
     """One output in three forms: live, as a picture once saved, and as text for the tests to compare."""
     return live_view(widget) | {"text/html": still._repr_html_(), "text/plain": repr(still)}
 
 
 class Player:
-    def __init__(self, traces: Any, cache: Cache | None, at: int | None, step: str | None) -> None:
+    def __init__(self, traces: object, cache: Cache | None, at: int | None, step: str | None) -> None:
         labelled = _labelled(traces)
         cache = None if cache is None else checked_cache(cache)
-        runs = [write_script(trace, label, cache, len(labelled) > 1) for label, trace in labelled]
-        scripts = [script for script, _ in runs]
-        units = list(dict.fromkeys(name for script in scripts for name, _ in script["stops"]))
-        if step not in (None, "operation", *units):
-            raise ValueError(
-                f"step must be 'operation' or a loop variable ({', '.join(units)}), not {step!r}"
-            )
-        clock = min((script["clock"] for script in scripts), key=lambda clock: clock[-1])
-        if at is not None:
-            count = len(clock) - 1
-            at = whole_number(at, "at", -count - 1, count) % (count + 1)
-            opening = clock[at]
-        elif len(runs) == 1:
-            opening, at = opening_position(scripts[0]), telling_position(scripts[0])
+        scripts = [write_script(trace, label, cache, len(labelled) > 1) for label, trace in labelled]
+        units = units_of(scripts)
+        names = [unit.name for unit in units]
+        if step not in (None, *names):
+            loops = ", ".join(names[1:])
+            raise ValueError(f"step must be 'operation' or a loop variable ({loops}), not {step!r}")
+        unit = names.index(step or "operation")
+        if at is None:
+            opening, telling = opening_tick(scripts), telling_tick(scripts)
         else:
-            opening, at = 0, (len(clock) - 1) * 4 // 5
-        self._still = draw_still(runs, clock[at])
-        show = {"runs": scripts, "units": units, "tick": opening, "step": step or "operation", "stall": STALL}
-        self.json = json.dumps(show, separators=(",", ":"))
+            clock = min((script.clock for script in scripts), key=lambda clock: clock[-1])
+            opening = telling = clock[whole_number(at, "at", -len(clock), len(clock) - 1)]
+        self._still = draw_still(scripts, telling, units[unit])
+        show = {
+            "runs": scripts,
+            "misses": [miss_ticks(script) for script in scripts],
+            "units": units,
+            "unit": unit,
+            "tick": opening,
+            "end": last_tick(scripts),
+            "stall": STALL,
+            "slot": {"width": SLOT_WIDTH, "height": SLOT_HEIGHT},
+            "least_scale": LEAST_SCALE,
+        }
+        self.json = json.dumps(show, separators=(",", ":"), default=vars)
 
     def __repr__(self) -> str:
         return repr(self._still)
@@ -58,11 +74,12 @@ class Player:
     def _repr_html_(self) -> str:
         return self._still._repr_html_()
 
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+    def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
         return bundle(PlayerWidget(show=self.json), self)
 
 
-def _labelled(traces: Any) -> list[tuple[str, Trace]]:
+def _labelled(traces: object) -> list[tuple[str, Trace]]:
+    pairs: list[tuple[str, Any]]
     if isinstance(traces, Mapping):
         pairs = [(str(label), trace) for label, trace in traces.items()]
     else:

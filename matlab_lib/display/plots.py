@@ -1,19 +1,16 @@
-"""Tables, pictures of matrices, and charts. Matplotlib loads when the first chart is drawn."""
+"""Tables, pictures of matrices, and charts."""
 
-import base64
-import io
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import interrupts
 from ..errors import LimitError, as_float32
-from ..machine import Cache, measured
+from ..machine import Cache
 from ..probes.cache import misses_by_element
 from ..probes.trace import Trace
+from .chart import COLOUR, Chart, chart
 from .drawing import PALETTE, WIDTH, Picture, matrix, number, rect, text
 from .script import roles_of
 
@@ -23,9 +20,7 @@ if TYPE_CHECKING:
 __all__ = ["addresses", "bars", "checklist", "lines", "matrices", "misses", "roofline", "table"]
 
 MAX_SIDE = 24
-# Charts compare kernels, not buffers, so they keep clear of the colours of a, b and c.
-_SERIES = (("#24292f", "o", "-"), ("#882255", "s", "--"), ("#4a5fc1", "^", "-."), ("#7d7020", "D", ":"))
-_BAR, _FAINT = "#66727f", "#c5ccd3"
+_SERIES = (("ink", "o", "-"), ("wine", "s", "--"), ("indigo", "^", "-."), ("olive", "D", ":"))
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,22 +29,6 @@ class Table:
 
     def __repr__(self) -> str:
         return self.text
-
-
-@dataclass(frozen=True, repr=False)
-class Chart:
-    png: bytes
-    alt: str
-
-    def _repr_html_(self) -> str:
-        # HTML, because JupyterLab gives a bare PNG no alt text. The pixels depend on the machine and its
-        # fonts, so comments around the image put it between the marks of a measured value.
-        source = f"data:image/png;base64,{base64.b64encode(self.png).decode()}"
-        image = f'<img alt="{escape(self.alt)}" width="740" src="{source}">'
-        return f"<!--{measured(f'-->{image}<!--')}-->"
-
-    def __repr__(self) -> str:
-        return self.alt
 
 
 def table(rows: Iterable[Sequence[Any]], header: Sequence[str] = ()) -> Table:
@@ -136,26 +115,6 @@ def checklist(
     return Picture("".join(parts), *size, title, summary)
 
 
-@interrupts.held()  # Matplotlib loads in pieces as it draws, and half a piece stays broken
-def _chart(title: str, height: float, draw: Callable[["Figure"], None]) -> Chart:
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-
-    style: Any = {
-        "font.size": 9.5,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "text.parse_math": False,
-    }
-    with rc_context(style):
-        figure = Figure(figsize=(7.4, height), layout="constrained", facecolor="white")
-        figure.suptitle(title, x=0.012, ha="left", fontweight="bold", fontsize=10.5, wrap=True)
-        figure.get_layout_engine().set(h_pad=0.08)  # type: ignore[union-attr, call-arg]
-        draw(figure)
-        figure.savefig(png := io.BytesIO(), format="png", dpi=130)
-    return Chart(png.getvalue(), title)
-
-
 def _log_scale(axes: Any, which: str) -> None:
     from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
@@ -185,23 +144,26 @@ def lines(
         axes.set(xlabel=x, ylabel=y)
         ends = []
         for n, (label, (xs, ys)) in enumerate(series.items()):
-            colour, marker, dashes = _SERIES[n % len(_SERIES)]
+            name, marker, dashes = _SERIES[n % len(_SERIES)]
+            colour = COLOUR[name]
             axes.plot(xs, ys, color=colour, marker=marker, markersize=3.5, linestyle=dashes)
             ends.append((ys[-1], label, colour))
         _log_scale(axes, log)
         if "y" not in log:
             axes.yaxis.set_major_formatter(lambda value, _: _cell(value))
             axes.set_ylim(bottom=min(0, axes.get_ylim()[0]))
-        axes.grid(axis="y", color="#e6e9ec")
+        axes.grid(axis="y", color=COLOUR["grid"])
         for label, at in (marks or {}).items():
-            axes.axvline(at, color=_FAINT, zorder=0)
-            axes.text(at, 1.01, label, transform=axes.get_xaxis_transform(), ha="center", color=_BAR)
+            axes.axvline(at, color=COLOUR["faint"], zorder=0)
+            axes.text(
+                at, 1.01, label, transform=axes.get_xaxis_transform(), ha="center", color=COLOUR["soft"]
+            )
         floor, to_axes = -1.0, axes.transScale + axes.transLimits
         for end, label, colour in sorted(ends):  # beside each line's end, nudged apart
             floor = max(floor + 0.07, to_axes.transform((axes.get_xlim()[1], end))[1])
             axes.text(1.005, floor, label, transform=axes.transAxes, va="center", color=colour)
 
-    return _chart(title, 3.2, draw)
+    return chart(title, 3.2, draw)
 
 
 def bars(
@@ -218,12 +180,11 @@ def bars(
         axes = figure.subplots()
         for n, (label, value) in enumerate(values.items()):
             is_rival = str(label).startswith(("BLAS", "NumPy"))
-            axes.barh(
-                n, value, 0.66, color=_FAINT if is_rival else _BAR, hatch="//" * is_rival, edgecolor=_BAR
-            )
+            fill, hatch = ("faint", "//") if is_rival else ("bar", "")
+            axes.barh(n, value, 0.66, color=COLOUR[fill], hatch=hatch, edgecolor=COLOUR["bar"])
             low, high = (ranges or {}).get(label, (value, value))
             if low < high:
-                axes.plot([low, high], [n, n], color="black", marker="|", linewidth=1)
+                axes.plot([low, high], [n, n], color=COLOUR["ink"], marker="|", linewidth=1)
             axes.annotate(_cell(value), (high, n), (5, 0), textcoords="offset points", va="center")
         axes.set_yticks(range(len(values)), list(map(str, values)))
         axes.set_xlabel(x + " (logarithmic)" * log)
@@ -232,7 +193,7 @@ def bars(
         axes.margins(x=0.12)
         _log_scale(axes, "x" * log)
 
-    return _chart(title, 1.05 + 0.32 * len(values), draw)
+    return chart(title, 1.05 + 0.32 * len(values), draw)
 
 
 def roofline(
@@ -244,12 +205,12 @@ def roofline(
         axes, ridge = figure.subplots(), peak / bandwidth
         reach = [ridge, *(intensity for intensity, _ in points.values())]
         xs = np.array([min(reach) / 2, ridge, max(reach) * 4])
-        axes.plot(xs, np.minimum(peak, xs * bandwidth), color=_BAR, linewidth=2)
-        notes: Any = {"textcoords": "offset points", "ha": "right", "color": _BAR}
+        axes.plot(xs, np.minimum(peak, xs * bandwidth), color=COLOUR["bar"], linewidth=2)
+        notes: Any = {"textcoords": "offset points", "ha": "right", "color": COLOUR["soft"]}
         axes.annotate(f"arithmetic: {peak:.0f} GFLOP/s", (xs[2], peak), (0, 5), **notes)
         axes.annotate(f"bandwidth: {bandwidth:.0f} GB/s", (ridge / 1.5, peak / 1.5), (-8, 2), **notes)
         for label, point in points.items():
-            axes.plot(*point, "o", color=_SERIES[1][0])
+            axes.plot(*point, "o", color=COLOUR["wine"])
         axes.margins(y=0.14)
         _log_scale(axes, "xy")
         to_axes = axes.transScale + axes.transLimits
@@ -257,10 +218,10 @@ def roofline(
         for label, point in sorted(points.items(), key=lambda item: -item[1][1]):  # nudged apart, downwards
             x, y = to_axes.transform(point)
             ceiling = min(ceiling - 0.05, y)
-            axes.text(x + 0.014, ceiling, label, transform=axes.transAxes, va="center", color=_SERIES[1][0])
+            axes.text(x + 0.014, ceiling, label, transform=axes.transAxes, va="center", color=COLOUR["wine"])
         axes.set(xlabel="FLOPs per byte fetched", ylabel="GFLOP/s")
 
-    return _chart(title, 3.8, draw)
+    return chart(title, 3.8, draw)
 
 
 def addresses(*traces: Trace, first: int = 1000, title: str = "Where in memory each access goes") -> Chart:
@@ -271,18 +232,16 @@ def addresses(*traces: Trace, first: int = 1000, title: str = "Where in memory e
             base, shown = 0, trace.accesses[:first]
             for memory, role in {m.name: (m, role) for m, role in roles_of(trace).items()}.values():
                 times = [time for time, access in enumerate(shown) if access.buffer == memory.name]
-                axes.plot(
-                    times, [base + shown[time].index for time in times], ".", ms=2.5, color=PALETTE[role]
-                )
-                axes.axhline(base, color=_FAINT, linewidth=0.8, zorder=0)
+                places = [base + shown[time].index for time in times]
+                axes.plot(times, places, ".", ms=2.5, color=PALETTE[role], rasterized=True)  # far smaller
+                axes.axhline(base, color=COLOUR["faint"], linewidth=0.8, zorder=0)
                 middle = base + len(memory.values) / 2
                 axes.text(1.01, middle, memory.name, transform=axes.get_yaxis_transform(), va="center")
                 base += len(memory.values)
-            axes.set(
-                title=trace.name, xlabel="time (accesses)", ylabel="address (floats)", ylim=(-base / 50, base)
-            )
+            axes.set(title=trace.name, xlabel="time (accesses)", ylim=(-base / 50, base))
+        figure.axes[0].set_ylabel("address (floats)")
 
-    return _chart(title, 3.2, draw)
+    return chart(title, 3.2, draw)
 
 
 def misses(*traces: Trace, cache: Cache, title: str = "Misses charged to each element") -> Chart:
@@ -290,18 +249,19 @@ def misses(*traces: Trace, cache: Cache, title: str = "Misses charged to each el
     maps = [misses_by_element(trace, cache) for trace in traces]
 
     def draw(figure: "Figure") -> None:
-        from matplotlib.colors import LinearSegmentedColormap
+        from matplotlib.colors import ListedColormap, to_rgba
 
         most = max(1, *(int(counts.max(initial=0)) for each in maps for counts in each.values()))
-        shades = ["white", PALETTE["miss"]] + ["#4d0f05"] * (most > 1)
-        colours = LinearSegmentedColormap.from_list("misses", shades)
+        # The paper shows through, so that more misses stand out more on either theme.
+        strengths = [0, *np.linspace(1, 0.28, most)[::-1]]
+        colours = ListedColormap([to_rgba(PALETTE["miss"], strength) for strength in strengths])
         panels = figure.subplots(len(maps), max(map(len, maps)), squeeze=False)
         for row, trace, each in zip(panels, traces, maps, strict=True):
             for axes, (name, counts) in zip(row, each.items(), strict=False):
-                image = axes.imshow(counts, cmap=colours, vmin=0, vmax=most)
+                image = axes.imshow(counts, cmap=colours, vmin=-0.5, vmax=most + 0.5, interpolation="nearest")
                 axes.set_title(f"{trace.name}: {counts.sum():,} in {name}", fontsize=9.5)
                 axes.set(xticks=[], yticks=[], xlabel="column", ylabel="row")
                 axes.spines[:].set_visible(True)
         figure.colorbar(image, ax=panels, label="misses", shrink=0.8).locator.set_params(integer=True)  # type: ignore[call-arg]
 
-    return _chart(title, 0.5 + 2.1 * len(maps), draw)
+    return chart(title, 0.5 + 2.1 * len(maps), draw)

@@ -9,7 +9,8 @@ from ..verbs.profile import Line, Profile
 from .drawing import PALETTE
 
 LEFT_OUT = "The model leaves out prefetching, write-backs and the overlap of misses, so it predicts no times."
-_CODE = "font-family:monospace;font-size:12px;white-space:pre-wrap;padding-left:40px;text-indent:-33px"
+_CODE = "font-family:monospace;font-size:12px;white-space:pre-wrap;padding-left:36px;text-indent:-33px"
+_CODE += ";min-width:220px"  # a narrow window scrolls the table, and does not crush the source
 
 
 def _heading(profile: Profile) -> list[str]:
@@ -89,7 +90,8 @@ def _row(line: Line, most: int, marks: list[int]) -> str:
     loop = {True: "<b>vectors</b>", False: "scalar", None: ""}[line.is_vector]
     source = f"{line.number:>2} {escape(_text(line))}"
     pointer = f" <b>◂&#160;{','.join(map(str, marks))}</b>" if marks else ""
-    cells = [*counts, _cell(loop, "text-align:left"), _cell(source + pointer, f"text-align:left;{_CODE}")]
+    code = f'<div style="{_CODE}">{source}{pointer}</div>'
+    cells = [*counts, _cell(loop, "text-align:left"), _cell(code, "text-align:left")]
     return f'<tr style="background-color:{_tint("miss", 0.12 if marks else 0)}">{"".join(cells)}</tr>'
 
 
@@ -99,17 +101,16 @@ def _card(rank: int, finding: Finding, most: float) -> str:
     )
     where = f"Line {finding.place.line} of {escape(finding.place.function)}"
     words = f"{where}: {escape(finding.evidence)}<br><b>Try:</b> {escape(finding.advice)}"
-    cells = _cell(name, "text-align:left;width:125px;white-space:nowrap") + _cell(
-        words, "text-align:left;padding-bottom:7px"
-    )
-    return f'<tr style="background-color:{_tint("hit", 0)}">{cells}</tr>'
+    block = "display:inline-block;vertical-align:top;padding:1px 5px"  # so that a narrow window stacks them
+    left = f'<div style="{block};width:110px;white-space:nowrap">{name}</div>'
+    right = f'<div style="{block};max-width:600px">{words}</div>'
+    return f'<div style="margin-bottom:7px;font-size:13px;line-height:18px">{left}{right}</div>'
 
 
 def as_html(profile: Profile) -> str:
     title, caches = map(escape, _heading(profile))
-    most = max(
-        [1, *(line.accesses for line in profile.lines)]
-    )  # one scale, so that a bar is a share of accesses
+    # One scale, so that a bar is a share of the accesses.
+    most = max([1, *(line.accesses for line in profile.lines)])
     rows = ["<tr>" + "".join(_cell(name.replace(" ", "<br>"), tag="th") for name in _columns(profile))]
     rows[0] += "".join(_cell(name, "text-align:left", "th") for name in ("its<br>loop", "")) + "</tr>"
     for line in profile.lines:
@@ -122,11 +123,7 @@ def as_html(profile: Profile) -> str:
     table = '<table style="margin:6px 0;table-layout:auto;white-space:normal">{}</table>'
     gaps = "".join(f"<pre>{escape(words)}</pre>" for words in (*profile.notes, *in_brief(profile.left_out)))
     body = f"<div><b>{title}</b><br><small>{caches}</small></div>{table.format(''.join(rows))}{gaps}"
-    body += (
-        table.format("".join(cards))
-        if cards
-        else "<p>No finding: nothing that the model sees stands out.</p>"
-    )
+    body += "".join(cards) or "<p>No finding: nothing that the model sees stands out.</p>"
     body += f"<div><small>{LEFT_OUT}</small></div>"
     # The picture mixes in what depends on the processor, so comments around it mark all of it as measured.
     inside = body.replace("›", "&rsaquo;")

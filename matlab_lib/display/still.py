@@ -1,147 +1,140 @@
-"""One frame of the player as a picture, for a saved notebook. player.js draws the same frame live."""
+"""One frame of the player as a picture, for a saved notebook."""
 
-from bisect import bisect_right
 from collections import Counter
-from collections.abc import Sequence
 
 from ..errors import counted
-from .board import SLOT_HEIGHT, SLOT_WIDTH, Board
-from .drawing import WIDTH, Picture, cell_text, rect, text
+from .drawing import WIDTH, Picture, cell_text, paragraph, rect, text
+from .lanes import LINE_HEIGHT, TYPE_SIZE, Row
+from .marks import Frame, draw_marks, frame_at
 from .script import Script
+from .timeline import Unit, last_tick
 
-_LINE, _ROW, _LANE = 16, 23, 30
-
-
-def opening_position(script: Script) -> int:
-    """The end of the first turn that touches memory, so that the player does not open on a blank."""
-    turns = [script["moments"][op[0]]["turn"] for op in script["ops"]]
-    first = next((turn for turn, op in zip(turns, script["ops"], strict=True) if op[2]), None)
-    return 0 if first is None or script["cache"] else bisect_right(turns, first)
+HOW_TO_PLAY = "A still from the player. To play it, run the cells above and then this one."
+_SOURCE_LINES, _LINE, _LETTER = 15, 16, 6.65
 
 
-def telling_position(script: Script) -> int:
-    """A moment with the run well under way: at an eviction if there is one, or else at the busiest turn."""
-    ops, moments = script["ops"], script["moments"]
-    candidates = range(len(ops) * 2 // 5, len(ops))
-    for at in candidates if script["cache"] else ():
-        if any(evicted >= 0 for *_, evicted in script["cache"]["touches"][at]):
-            return at + 1
-    ends = {moments[ops[at][0]]["turn"]: at + 1 for at in candidates}
-    busiest = max(ends, key=lambda turn: sum(len(op[2]) for op in ops[turn : ends[turn]]), default=None)
-    return len(ops) if busiest is None else ends[busiest]
-
-
-def draw_still(runs: Sequence[tuple[Script, Board]], tick: int) -> Picture:
+def draw_still(scripts: list[Script], tick: int, unit: Unit) -> Picture:
     parts, height, summaries = [], 0.0, []
-    for n, (script, board) in enumerate(runs):
-        position = min(bisect_right(script["clock"], tick - 1), len(script["ops"]))
-        body, bottom = _pane(script, board, position, is_paired=len(runs) > 1)
-        parts.append(f'<g transform="translate({n * (WIDTH // 2 + 16)} 0)">{body}</g>')
+    for n, script in enumerate(scripts):
+        frame = frame_at(script, tick, unit.began(tick))
+        title, top = _timed_title(frame, tick, last_tick(scripts)) if len(scripts) > 1 else _title(frame)
+        pane, bottom = _pane(frame, top, is_whole_step=tick in unit.stops, has_lanes=len(scripts) == 1)
+        parts.append(f'<g transform="translate({n * (WIDTH // 2 + 16)} 0)">{title}{pane}</g>')
         height = max(height, bottom)
-        summaries.append(script["summary"] + (f"\n  {script['cache']['summary']}" if script["cache"] else ""))
-    parts.append(text(0, height + 18, "A still from the player. Run this cell to play it.", "soft"))
-    names = " beside ".join(script["label"] for script, _ in runs)
-    alt = (
-        f"{names}, part of the way through: each matrix as a grid and as memory, and the current line of code"
-    )
+        summaries.append(script.summary + (f"\n  {script.cache.summary}" if script.cache else ""))
+    parts.append(text(0, height + 18, HOW_TO_PLAY, "soft"))
+    names = " beside ".join(script.label for script in scripts)
+    when = "at the end" if tick == last_tick(scripts) else "part of the way through"
+    alt = f"{names}, {when}: each matrix as a grid and as memory, and the current line of code"
     return Picture("".join(parts), WIDTH, height + 22, alt, "\n".join(summaries))
 
 
-def _pane(script: Script, board: Board, position: int, is_paired: bool) -> tuple[str, float]:
-    ops = script["ops"][:position]
-    moment = script["moments"][ops[-1][0]] if ops else None
-    marks, lines = _cache(script, board, position) if script["cache"] else ([], [])
-    marks += _accesses(script, board, ops, moment) if moment else []
-    title = f"{script['label']}: operation {position:,} of {len(script['ops']):,}"
-    parts = [text(0, 10, title, "bold")]
-    parts += [
-        f'<g transform="translate(0 22)">{board.backdrop}',
-        *marks,
-        *_values(script, board, ops),
-        "</g>",
+def _title(frame: Frame) -> tuple[str, float]:
+    words = f"{frame.script.label}: operation {frame.position:,} of {len(frame.script.ops):,}"
+    return text(0, 10, words, "bold"), 22
+
+
+def _timed_title(frame: Frame, tick: int, longest: int) -> tuple[str, float]:
+    """Once a run has finished, a bar gives the time that it took, on a scale that the two share."""
+    script = frame.script
+    if tick < script.clock[-1]:
+        return _title(frame)[0], 34
+    misses = sum(not event.is_hit for events in frame.events for event in events)
+    took = counted(script.clock[-1], "tick")
+    if script.cache:
+        took = f"{counted(misses, 'miss', 'misses')} and {took}"
+    bar = rect(0, 17, script.board.width * script.clock[-1] / max(1, longest), 9, "solid hit")
+    return text(0, 10, f"{script.label}: {took}", "bold") + bar, 34
+
+
+def _pane(frame: Frame, top: float, is_whole_step: bool, has_lanes: bool) -> tuple[str, float]:
+    board, statement = frame.script.board, frame.statement
+    parts = [
+        f'<g transform="translate(0 {top})">{board.backdrop}<g class="ml-marks">{draw_marks(frame)}</g></g>'
     ]
-    y = board.height + 26
-    for line in lines:
-        y += _LINE
-        parts.append(text(0, y, line))
-    y += 22
-    if moment:
-        parts.append(text(0, y, moment["counters"] + "   (remainder)" * moment["remainder"], "code bold"))
-    current = moment["line"] if moment else -1
-    first = max(0, min(current - 10, len(script["source"]) - 15))
-    shown = script["source"][first : first + 15]
-    source_width = min(board.width, 34 + 6.65 * max(len(content) for _, content in shown))
-    for n, (line, content) in enumerate(shown):
-        top = y + 6 + n * _LINE
-        parts += [rect(0, top, source_width, _LINE, "tint hit")] * (first + n == current)
-        parts.append(text(16, top + 12, "▸" if first + n == current else line, "soft small end"))
-        parts.append(text(24, top + 12, content[: int((board.width - 24) / 6.65)], "code", 11))
-    bottom = y + 6 + len(shown) * _LINE
-    if moment and not is_paired:
-        is_beside = source_width + 150 + script["lanes"] * _LANE <= board.width
-        x, y = (source_width + 10, y - 12) if is_beside else (0, bottom + 8)
-        rows = [row for op in ops[moment["turn"] :] for row in op[5]][-script["tape_rows"] :]
-        held = moment["held"] if moment["end"] == position else []
-        for label, role, lanes in rows + [[f"{name} now holds", *rest] for name, *rest in held]:
-            lane = min(_LANE, (board.width - x - 140) / len(lanes))
-            parts.append(text(x + 134, y + 14, label, "end", 11))
-            for n, value in enumerate(lanes):
-                box = (x + 140 + n * lane, y, lane, _ROW - 3)
-                parts += [rect(*box, f"tint {role}"), rect(*box, f"frame {role}"), cell_text(*box, value)]
-            y += _ROW
+    y = top + board.height + 6
+    if frame.script.cache:
+        counts, y = paragraph(y, board.width, _counts(frame), "counts")
+        event, y = paragraph(y, board.width, _caption(frame, is_whole_step), "event")
+        parts += [counts, event]
+    y += 18
+    if statement:
+        remainder = "   (remainder)" if statement.is_remainder else ""
+        parts.append(text(0, y, statement.counters + remainder, "code bold"))
+    source, source_width, bottom = _source(frame, y + 6)
+    parts.append(source)
+    if has_lanes:
+        is_beside = source_width + 10 + frame.script.panels[0].width <= board.width
+        lanes, y = _lanes(frame, source_width + 10, y + 6) if is_beside else _lanes(frame, 0, bottom + 8)
+        parts.append(lanes)
     return "".join(parts), max(bottom, y)
 
 
-def _values(script: Script, board: Board, ops: list) -> list[str]:
-    values = [list(initial) for initial in script["values"]]
-    for _, buffer, offsets, written, *_ in ops:
-        for offset, value in zip(offsets, written or (), strict=False):
-            values[buffer][offset] = value
-    return [
-        cell_text(*box, value)
-        for place, contents in zip(board.places, values, strict=True)
-        for offset, value in enumerate(contents)
-        for box, is_shown in zip(place.boxes(offset), (place.grid_values, place.strip_values), strict=True)
-        if is_shown
-    ]
+def _counts(frame: Frame) -> str:
+    events = [event for each in frame.events for event in each]
+    places = frame.script.board.places
+    misses = Counter(places[event.line.buffer].name for event in events if not event.is_hit)
+    shares = ", ".join(f"{name} {misses[name]:,}" for name in dict.fromkeys(place.name for place in places))
+    hits = counted(len(events) - misses.total(), "hit")
+    evictions = counted(sum(event.evicted is not None for event in events), "eviction")
+    return f"{counted(misses.total(), 'miss', 'misses')} ({shares}), {hits}, {evictions}"
 
 
-def _accesses(script: Script, board: Board, ops: list, moment: dict) -> list[str]:
-    styles: dict[tuple[int, int], str] = {}
-    for at in range(moment["turn" if script["cache"] else "trail"], len(ops)):
-        _, buffer, offsets, written, *_ = ops[at]
-        style = "tint" if at < moment["turn"] else "write" if written else "read"
-        for offset in offsets:
-            styles[buffer, offset] = style + " remainder" * (moment["remainder"] and style != "tint")
-    return [
-        rect(*box, f"{style} {place.role if offset < place.count else 'miss'}")
-        for (buffer, offset), style in styles.items()
-        for place in [board.places[buffer]]
-        for box in place.boxes(offset)
-    ] + [rect(x, y, width, height, "tile") for x, y, width, height in moment["tiles"]]
+def _caption(frame: Frame, is_whole_step: bool) -> str:
+    cache, told = frame.script.cache, frame.told
+    if cache is None or told is None:
+        return ""
+    events = [event for each in frame.events[frame.since :] for event in each]
+    missed = sum(not event.is_hit for event in events)
+    words = cache.captions[cache.caption_of[told]]
+    if len(events) > 1:
+        step = "In this step" if is_whole_step else "So far in this step"
+        words = f"{step}, {missed:,} of {len(events):,} accesses missed. Latest: {words}"
+    return f"{'✕ miss' if missed else '✓ hit'} · {words}"
 
 
-def _cache(script: Script, board: Board, position: int) -> tuple[list[str], list[str]]:
-    floats, first_line, touches = (script["cache"][key] for key in ("floats", "first_line", "touches"))
-    slots: dict[int, tuple[int, int, set[int]]] = {}  # buffer, first element, and the elements used
-    misses: Counter[str] = Counter()
-    for (_, buffer, offsets, *_), each in zip(script["ops"][:position], touches, strict=False):
-        for line, slot, is_hit, _ in each:
-            if not is_hit:
-                slots[slot] = (buffer, (line - first_line[buffer]) * floats, set())
-                misses[board.places[buffer].name] += 1
-            slots[slot][2].update(
-                offset % floats for offset in offsets if offset // floats * floats == slots[slot][1]
-            )
+def _source(frame: Frame, top: float) -> tuple[str, float, float]:
+    """The lines round the current one, their width, and where they end."""
+    source, room = frame.script.source, frame.script.board.width
+    current = frame.statement.line if frame.statement else -1
+    first = max(0, min(current - 10, len(source) - _SOURCE_LINES))
+    shown = source[first : first + _SOURCE_LINES]
+    width = min(room, 34 + _LETTER * max(len(line.text) for line in shown))
+    letters = int((room - 24) / _LETTER)
     parts = []
-    for slot, (buffer, start, used) in slots.items():
-        place, (x, y), step = board.places[buffer], board.slots[slot], (SLOT_WIDTH - 4) / floats
-        parts += [rect(*box, f"resident {place.role}") for box in place.boxes(start, floats)]
-        parts.append(rect(x, y, SLOT_WIDTH, SLOT_HEIGHT, f"tint {place.role}"))
-        parts.append(cell_text(x + 2, y + 1, SLOT_WIDTH - 4, 17, f"{place.name[:4]}[{start}]"))
-        parts += [rect(x + 2 + n * step, y + 19, step * 0.8, 5, f"solid {place.role}") for n in sorted(used)]
-    for _, slot, is_hit, _ in touches[position - 1] if position else ():
-        x, y = board.slots[slot]
-        parts.append(rect(x, y, SLOT_WIDTH, SLOT_HEIGHT, "ring hit" if is_hit else "ring miss"))
-    shares = ", ".join(f"{name} {misses[name]:,}" for name in dict.fromkeys(p.name for p in board.places))
-    return parts, [f"So far {counted(misses.total(), 'miss', 'misses')} ({shares})"]
+    for n, line in enumerate(shown):
+        y, is_current = top + n * _LINE, first + n == current
+        if is_current:
+            parts.append(rect(0, y, width, _LINE, "tint hit"))
+        content = line.text if len(line.text) <= letters else line.text[: letters - 1] + "…"
+        parts.append(text(16, y + 12, "▸" if is_current else line.number, "soft small end"))
+        parts.append(text(24, y + 12, content, "code", 11))
+    return "".join(parts), width, top + len(shown) * _LINE
+
+
+def _lanes(frame: Frame, x: float, y: float) -> tuple[str, float]:
+    script, statement = frame.script, frame.statement
+    if statement is None:
+        return "", y
+    rows = [row for op in script.ops[statement.turn : frame.position] for row in op.rows]
+    sections = {"Accumulators": _held(frame), "This turn of the loop": rows[-script.tape_rows :]}
+    panel, parts = script.panels[0], []
+    for heading, rows in sections.items():
+        if rows:
+            parts.append(text(x, y + 11, heading, "soft", TYPE_SIZE))
+            y += _LINE
+        for row in rows:
+            parts.append(text(x + panel.label_width - 6, y + 14, row.label, "end", TYPE_SIZE))
+            for n, value in enumerate(row.values):
+                line, lane = divmod(n, panel.per_line)
+                left = x + panel.label_width + lane * panel.lane_width
+                box = left, y + line * LINE_HEIGHT, panel.lane_width, LINE_HEIGHT - 1
+                parts += [rect(*box, f"tint frame {row.role}"), cell_text(*box, value)]
+            y += panel.row_height
+    return f'<g class="ml-work">{"".join(parts)}</g>', y
+
+
+def _held(frame: Frame) -> list[Row]:
+    """The accumulators as the last whole statement left them."""
+    done = [statement for statement in frame.script.statements if statement.end <= frame.position]
+    return done[-1].held if done else []

@@ -78,9 +78,7 @@ def _track(xs: list[float], y: float) -> str:
     labels = {x: str(j) for j, x in enumerate(xs)} if len(set(xs)) == len(xs) else {xs[0]: "all"}
     parts = [path([(xs[0], y, xs[-1] - xs[0], 0)], "frame a")]
     for x, label in labels.items():
-        parts.append(
-            f'<circle class="ml-a" cx="{x:.1f}" cy="{y:g}" r="9" fill="#fff" stroke="currentColor"/>'
-        )
+        parts.append(f'<circle class="ml-disc ml-a" cx="{x:.1f}" cy="{y:g}" r="9"/>')
         parts.append(text(x, y + 3.5, label, "mid small"))
     return "".join(parts)
 

@@ -1,0 +1,92 @@
+"""A Matplotlib figure as an image that follows JupyterLab's theme. Matplotlib loads on first use."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from .. import interrupts
+from ..machine import measured
+from .drawing import THEME, image, printable, theme_rules
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Charts compare kernels, not buffers, so they keep clear of the colours of a, b and c.
+_COLOURS = THEME | {
+    "bar": ("#66727f", "#8794a1"),
+    "faint": ("#c5ccd3", "#3f464e"),
+    "grid": ("#e6e9ec", "#292d32"),
+    "wine": ("#882255", "#f08fbf"),
+    "indigo": ("#4a5fc1", "#a3b0ff"),
+    "olive": ("#7d7020", "#cfc46a"),
+}
+# A chart is drawn in the light colours, and each is then replaced by the variable of its name.
+COLOUR = {name: light for name, (light, _) in _COLOURS.items()}
+WIDTH = 740  # pixels, at 100 to the inch
+LEAST_WIDTH = 520  # at which its text is 9 pixels high
+
+_INKED = ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color")
+_STYLE: Any = dict.fromkeys(_INKED, COLOUR["ink"]) | {
+    "font.size": 9.5,
+    "font.family": ["DejaVu Sans", "sans-serif"],
+    "font.sans-serif": ["DejaVu Sans", "Verdana"],  # which is as wide, for a browser that lacks the first
+    "axes.facecolor": COLOUR["paper"],
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "svg.image_inline": True,
+    "svg.hashsalt": "the same each time",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Chart:
+    _figure: "Figure"
+    _svg: str
+    alt: str
+
+    @property
+    def png(self) -> bytes:
+        """In the light colours."""
+        with interrupts.held():
+            self._figure.savefig(file := io.BytesIO(), format="png", dpi=130)
+        return file.getvalue()
+
+    def _repr_html_(self) -> str:
+        # The layout depends on the machine and its fonts, so comments around the image put it between the
+        # marks of a measured value.
+        return f"<!--{measured(f'-->{image(self._svg, LEAST_WIDTH, self.alt)}<!--')}-->"
+
+    def __repr__(self) -> str:
+        return self.alt
+
+
+@interrupts.held()  # Matplotlib loads in pieces as it draws, and half a piece stays broken
+def chart(title: str, height: float, draw: Callable[["Figure"], None]) -> Chart:
+    """`height` is in inches."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    with rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(?s)Glyph .* missing from")  # the browser has more fonts
+        figure = Figure(figsize=(WIDTH / 100, height), layout="constrained", facecolor=COLOUR["paper"])
+        figure.suptitle(printable(title), x=0.012, ha="left", fontweight="bold", fontsize=10.5, wrap=True)
+        figure.get_layout_engine().set(h_pad=0.08)  # type: ignore[union-attr, call-arg]
+        draw(figure)
+        no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        figure.savefig(file := io.StringIO(), format="svg", dpi=130, metadata=no_metadata)
+    return Chart(figure, _themed(file.getvalue()), title)
+
+
+def _themed(svg: str) -> str:
+    svg = printable(svg[svg.index("<svg") :])
+    svg = re.sub(r'width="[\d.]+pt" height="[\d.]+pt"', f'width="{WIDTH}"', svg, count=1)
+    for name, light in COLOUR.items():
+        svg = re.sub(f"(fill|stroke): {light}", rf"\1: var(--{name})", svg)
+    svg = svg.replace(f'fill="{COLOUR["faint"]}"', 'style="fill: var(--faint)"')  # behind a hatch
+    svg = re.sub(r"\s*\n\s*", " ", svg)
+    return svg.replace("</style>", f"{theme_rules(_COLOURS)}</style>", 1)

@@ -1,0 +1,48 @@
+// Makes elements. A reader's text only ever enters the page as a text node.
+
+const SVG = "http://www.w3.org/2000/svg";
+const SMALLEST_TYPE = 10;
+const count = (n) => n.toLocaleString("en-US");
+const counted = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? one : many}`;
+const classes = (names) => names.split(" ").filter(Boolean).map((name) => `ml-${name}`).join(" ");
+
+function fill(node, style, attributes, children) {
+  if (style) node.setAttribute("class", classes(style));
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
+}
+const html = (tag, style = "", attributes = {}, ...children) =>
+  fill(document.createElement(tag), style, attributes, children);
+const svg = (tag, style = "", attributes = {}, ...children) =>
+  fill(document.createElementNS(SVG, tag), style, attributes, children);
+const rect = ([x, y, width, height], style, attributes = {}) =>
+  svg("rect", style, { x, y, width, height, ...attributes });
+
+/** As `ems` in drawing.py. */
+const ems = (content) => [...content].reduce((sum, letter) => sum + (" .,:-[]()fijlrt".includes(letter) ? 0.37 : 0.64), 0);
+
+/** Centres `content` in a box, and condenses it if small type is still too wide. */
+function setCellText(node, [x, y, width, height], content) {
+  const room = width * 0.9, length = ems(content);
+  const size = Math.max(SMALLEST_TYPE, Math.min(13, height * 0.62, room / length));
+  node.textContent = content;
+  if (size > room / length) fill(node, "", { textLength: room, lengthAdjust: "spacingAndGlyphs" }, []);
+  else node.removeAttribute("textLength");
+  return fill(node, "mid", { x: x + width / 2, y: y + height / 2 + size * 0.36, "font-size": size }, []);
+}
+
+const area = ({ x, y, cell, cell_width: wide }, row, col, rows, cols) =>
+  [x + col * wide, y + row * cell, cols * wide, rows * cell];
+
+/** The rectangles that cover a run of elements: one for each row of the grid, then the strip's. */
+function boxes(place, start, length = 1) {
+  const { cols } = place;
+  const end = Math.min(start + length, place.size), result = [];
+  for (let row = Math.floor(start / cols); row * cols < end; row++) {
+    const first = Math.max(start - row * cols, 0), last = Math.min(end - row * cols, cols);
+    result.push(area(place, row, first, 1, last - first));
+  }
+  const left = place.strip_x + start * place.strip_cell;
+  return [...result, [left, place.strip_y, (end - start) * place.strip_cell, place.strip_height]];
+}
