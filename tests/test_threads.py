@@ -30,6 +30,13 @@ def kernel(A, B, C):
                 row[j] += A[i, k] * B[k, j]
         C[i] = row
 """
+WAITS = """
+def kernel(flags):
+    for i in ml.prange(2):
+        flags[i] = 1
+        while not flags[1 - i]:
+            flags[2 + i] += 0
+"""
 SUMS = """
 def kernel(a, b, c, K):
     total, count = 0.0, 0
@@ -58,6 +65,28 @@ def test_a_race_that_needs_a_large_shape_is_found():
     blocks = "k0 in ml.prange(0, K, 512):\n      for k in range(k0, min(k0 + 512, K))"
     report = ml.check(made(DEPTH, "k in ml.prange(K)", blocks))
     assert "turns 0 and 512" in str(report)
+
+
+@pytest.mark.parametrize("lines", [0, 40, 400])
+def test_a_loop_of_any_length_is_parallel(lines):
+    """Python's bytecode for a loop changes as its body grows."""
+    padding = "        unused = M * N + K * K\n" * lines
+    blocks = "k0 in ml.prange(0, K, 512):\n      for k in range(k0, min(k0 + 512, K))"
+    assert "turns 0 and 512" in str(ml.check(made(DEPTH + padding, "k in ml.prange(K)", blocks)))
+    waits = made(WAITS + padding.replace("M * N + K * K", "i * i + i * i"))
+    assert run_in(replace(MACHINE, threads=2), waits, [0] * 4).memories[0].array.tolist() == [1, 1, 0, 0]
+
+
+def test_a_prange_that_machine_code_cannot_follow_is_named():
+    kernel = made(ROWS, "i in ml.prange(M)", "_, i in enumerate(ml.prange(M))")
+    with pytest.raises(ml.KernelError, match=r"(?s)straight after the `in`.*enumerate"):
+        ml.stopwatch([kernel], *square(4), threads=2)
+    assert "Data race" in str(ml.check(made(DEPTH, "k in ml.prange(K)", "_, k in enumerate(ml.prange(K))")))
+
+
+@pytest.mark.parametrize("n", [8, 48])
+def test_a_trace_of_any_size_counts_each_threads_multiplies(n):
+    assert ml.trace(made(ROWS), *square(n)).multiplies_by_thread == [n**3 // 4] * 4
 
 
 def test_scratch_is_private_only_if_it_is_made_inside_the_loop():
@@ -110,13 +139,7 @@ def test_any_number_of_threads_gives_the_product(text, threads):
 
 def test_the_turns_really_run_at_the_same_time():
     """Each waits for the other, which no one thread could get through."""
-    kernel = made("""
-        def kernel(flags):
-            for i in ml.prange(2):
-                flags[i] = 1
-                while not flags[1 - i]:
-                    flags[2 + i] += 0
-    """)
+    kernel = made(WAITS)
     assert run_in(replace(MACHINE, threads=2), kernel, [0] * 4).memories[0].array.tolist() == [1, 1, 0, 0]
 
 

@@ -383,3 +383,10 @@ def test_errors_carry_their_facts():
     with pytest.raises(ml.ShapeError) as caught:
         ml.matmul(A, A)
     assert caught.value.shapes == ((2, 3), (2, 3))
+
+
+def test_a_blank_function_is_called_blank_inside_a_partial_too():
+    def blank(a, b, c, M, N, K, width=16):
+        pass
+
+    assert "writes nothing to c yet" in str(ml.check(functools.partial(blank, width=8)))

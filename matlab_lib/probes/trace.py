@@ -58,6 +58,7 @@ class Trace:
     multiplies: int  # of data, not of indices; each lane counts
     vector_multiplies: int
     scalar_multiplies: int
+    multiplies_by_thread: list[int]  # of each modelled thread. The rest are outside any parallel loop
     divisions: int
     counts: Counter[str]  # operations by kind, a vector operation counting once
     elements: Counter[str]  # accesses by kind, each lane counting
@@ -78,12 +79,6 @@ class Trace:
     @property
     def gathers(self) -> int:
         return self.counts["gather"]
-
-    @property
-    def multiplies_by_thread(self) -> list[int]:
-        """Those of each modelled thread. The rest are outside any parallel loop."""
-        steps = self.steps()
-        return [sum(op.multiplies for op in steps if op.thread == n) for n in range(MODELLED_THREADS)]
 
     def steps(self) -> list[Operation]:
         if self.operations is None:
@@ -144,8 +139,10 @@ class Recorder(Probe):
         self._held: dict[str, tuple] = {}
         self._turn = 0
         self._thread: int | None = None
+        self._shares, self._shared_out = [0] * MODELLED_THREADS, 0
 
     def trace(self, name: str) -> Trace:
+        self.shared(None)
         times = Counter(self._log)
         elements: Counter[str] = Counter()
         access = {}
@@ -160,6 +157,7 @@ class Recorder(Probe):
             multiplies=counts["multiply"] + self._lane_multiplies,
             vector_multiplies=counts["fma"] + counts["vector multiply"],
             scalar_multiplies=counts["multiply"],
+            multiplies_by_thread=self._shares,
             divisions=counts["divide"] + self._lane_divisions,
             counts=counts,
             elements=elements,
@@ -220,7 +218,10 @@ class Recorder(Probe):
             self._record(kind, _floats(result), operands=tuple(map(_floats, operands)), multiplies=multiplies)
 
     def shared(self, turn: Turn | None) -> None:
-        self._thread = turn.thread if turn else None
+        so_far = self._counts["multiply"] + self._lane_multiplies
+        if self._thread is not None:
+            self._shares[self._thread] += so_far - self._shared_out
+        self._thread, self._shared_out = turn.thread if turn else None, so_far
 
     def computed_whole(self, function: str, kind: str, count: int) -> None:
         self._counts[kind] += count

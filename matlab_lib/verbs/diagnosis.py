@@ -195,7 +195,8 @@ def _overrun_at_an_edge(exam: Exam) -> str:
 
 def _has_gap(exam: Exam) -> bool:
     """Whether it has a `pass` or a `...`, or names nothing at all, not even `range`."""
-    if (code := getattr(exam.program.function, "__code__", None)) is None:
+    function = getattr(exam.program.function, "func", exam.program.function)  # a partial's own
+    if (code := getattr(function, "__code__", None)) is None:
         return False
     tree = source.definition(code)
     statements = [

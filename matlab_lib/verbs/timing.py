@@ -56,7 +56,7 @@ def spread(laps: Sequence[float]) -> float:
 
 
 def widest_spread(laps: Iterable[Sequence[float]]) -> float:
-    return max(map(spread, laps))
+    return round(max(map(spread, laps)), 2)  # as it is printed
 
 
 def trust(laps: Iterable[Sequence[float]]) -> str:

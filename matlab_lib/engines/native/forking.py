@@ -30,15 +30,22 @@ class ParallelLoop:
     flag: Any = None  # set while this is the outermost of those running
 
 
-def parallel_loops(func_ir: Any, typemap: Any) -> list[ParallelLoop]:
-    """The outermost of a function's."""
+def parallel_loops(func_ir: Any, typemap: Any) -> tuple[list[ParallelLoop], list[Any]]:
+    """The outermost of a function's, and the calls of prange that no `for` runs over directly."""
     blocks, found = func_ir.blocks, list[ParallelLoop]()
     cfg = analysis.compute_cfg_from_blocks(blocks)
+    calls = [call for block in blocks.values() for call in block.find_exprs("call")]
+    strays = {id(call): call for call in calls if callee(func_ir, call.func) is numba.prange}
+    pranges = set(strays)
     for loop in sorted(cfg.loops().values(), key=lambda loop: -len(loop.body)):
-        step = next(blocks[loop.header].find_exprs("iternext"), None)
-        over = definition(func_ir, getattr(definition(func_ir, step.value), "value", None)) if step else None
-        is_parallel = getattr(over, "op", "") == "call" and callee(func_ir, over.func) is numba.prange  # type: ignore[union-attr]
-        if not (step and is_parallel) or any(loop.header in outer.body for outer in found):
+        test = loop.header
+        if isinstance(blocks[test].terminator, ir.Jump) and not any(blocks[test].find_exprs("getiter")):
+            test = blocks[test].terminator.target  # a `for` with a long body starts with a bare jump
+        if not (step := next(blocks[test].find_exprs("iternext"), None)):
+            continue
+        over = definition(func_ir, getattr(definition(func_ir, step.value), "value", None))
+        strays.pop(id(over), None)
+        if id(over) not in pranges or any(loop.header in outer.body for outer in found):
             continue
         uses = analysis.compute_use_defs(blocks)
         live = analysis.compute_live_map(cfg, blocks, uses.usemap, uses.defmap)[loop.header] - {
@@ -50,7 +57,7 @@ def parallel_loops(func_ir: Any, typemap: Any) -> list[ParallelLoop]:
         sums, obstacle = sorted(live & assigned), ""
         if any(
             after not in loop.body
-            for label in loop.body - {loop.header}
+            for label in loop.body - {test}
             for after, _ in cfg.successors(label)
             if not _raises(blocks[after])
         ):
@@ -62,7 +69,7 @@ def parallel_loops(func_ir: Any, typemap: Any) -> list[ParallelLoop]:
             ):
                 obstacle = f"{name.partition('.')[0]} is carried from turn to turn, and is not just a sum"
         raising = {label for label in loop.exits if _raises(blocks[label])} - {
-            after for after, _ in cfg.successors(loop.header)
+            after for after, _ in cfg.successors(test)
         }
         used = used.union(*(uses.usemap[label] for label in raising))
         found.append(
@@ -77,7 +84,7 @@ def parallel_loops(func_ir: Any, typemap: Any) -> list[ParallelLoop]:
                 obstacle,
             )
         )
-    return found
+    return found, list(strays.values())
 
 
 def _raises(block: Any) -> bool:

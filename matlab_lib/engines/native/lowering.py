@@ -31,7 +31,10 @@ class Lower(lowering.Lower):
         if self.scope and self.func_ir.func_id.func is self.build.root:
             self.build.meter = Meter(self.library)
         self.locate(self.func_ir.loc.line)
-        self.loops = [] if self.is_lifted else parallel_loops(self.func_ir, self.fndesc.typemap)
+        self.loops, strays = ([], []) if self.is_lifted else parallel_loops(self.func_ir, self.fndesc.typemap)
+        for stray in strays:  # its turns would be neither shared nor searched for races
+            self.locate(stray.loc.line)
+            self.refuse("does not compile, because a prange must come straight after the `in` of a `for`")
         self.build.is_parallel |= bool(self.loops)
 
     def enter(self, loop: ParallelLoop) -> None:
