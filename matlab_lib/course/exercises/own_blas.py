@@ -11,15 +11,16 @@ L1 = Cache(32 * 1024, 64, 8)
 
 
 def _with_tile(task: tasks.Task) -> tasks.Task:
-    # Seven loads for each k of each of the four tiles, then room to load c, and to pack b once.
-    return task.within((12, 32, 40), loads=4 * 7 * 40 + 24 + 2 * 40, scalar_multiplies=0)
+    # Seven loads for each k of each of the 32 tiles, then room to load c, and to pack b element by element.
+    return task.within((192, 16, 20), loads=32 * 7 * 20 + 192 + 16 * 20, scalar_multiplies=0)
 
 
 _whole_tiles = [(6, 16, 1), (6, 16, 2), (12, 16, 3), (6, 32, 3), (18, 48, 37), (24, 64, 300)]
 _tile = _with_tile(replace(tasks.product, shapes=_whole_tiles))
 _edges = _with_tile(tasks.product).within((13, 35, 10), scalar_multiplies=(13 * 35 - 12 * 32) * 10)
-_sliver = _edges.within((24, 1024, 16), misses=3_000, cache=L1)
-_blocks = _sliver.within((30, 16, 1024), misses=4_000, cache=L1)
+# The budgets of misses leave room for a sliver made in each turn, which the model puts at a new address.
+_sliver = _edges.within((24, 1024, 16), misses=4_000, cache=L1)
+_blocks = _sliver.within((30, 16, 1000), misses=5_000, cache=L1)
 
 JUDGES = {
     "own-tile": kernel_judge(_tile),
