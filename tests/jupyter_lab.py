@@ -19,7 +19,15 @@ SETTINGS = {
     "docmanager-extension/plugin": {"autosave": False},
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
 }
+SET_UP = "import numpy as np, matlab_lib as ml\nA, B = [[1, 2, 3], [4, 5, 6]], [[1, 2], [3, 4], [5, 6]]"
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+def expect(locator):
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=30_000)
+    return expect(locator)
 
 
 class Lab:
@@ -32,23 +40,44 @@ class Lab:
     def open(self, name):
         if self.page.url.startswith(self.url):
             self.page.evaluate(f"{PANEL}.sessionContext.shutdown()")
+        self.resize(1280, 800)
         self.page.goto(f"{self.url}/lab/workspaces/{secrets.token_hex(4)}/tree/{name}?token={self.token}")
         self.wait_for_kernel("idle")
         self.script_errors.clear()
 
     def open_cells(self, *sources):
+        """Each is a whole cell, or the source of a code cell. The notebook is not trusted."""
         name = f"{secrets.token_hex(4)}.ipynb"
         kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
-        cells = [nbformat.v4.new_code_cell(source) for source in sources]
+        cells = [nbformat.v4.new_code_cell(each) if isinstance(each, str) else each for each in sources]
         nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), self.folder / name)
         self.open(name)
+        return self.folder / name
+
+    def run(self, *sources):
+        """Runs these cells after SET_UP in a new notebook, and gives its players."""
+        self.open_cells(SET_UP, *sources)
+        self.command("notebook:run-all-cells")
+        assert self.errors() == []
+        return self.page.locator(".ml-player")
+
+    def resize(self, width, height):
+        self.page.set_viewport_size({"width": width, "height": height})
+
+    def set_theme(self, shade):
+        theme = f"JupyterLab {shade}"
+        if self.page.evaluate("document.body.dataset.jpThemeName") != theme:
+            self.command("apputils:change-theme", theme=theme)
+        self.page.wait_for_selector(f'body[data-jp-theme-name="{theme}"]', state="attached")
+        self.page.wait_for_selector("#jupyterlab-splash", state="detached")
 
     def wait_for_kernel(self, status):
         kernel = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
         self.page.wait_for_function(f"{kernel}?.status === '{status}'", timeout=300_000)
 
-    def command(self, name):
-        self.page.evaluate("name => window.jupyterapp.commands.execute(name).then(() => null)", name)
+    def command(self, name, **args):
+        execute = "([name, args]) => window.jupyterapp.commands.execute(name, args).then(() => null)"
+        self.page.evaluate(execute, [name, args])
 
     def cells(self):
         return [
@@ -56,6 +85,13 @@ class Lab:
             for cell in self.page.evaluate(f"{PANEL}.model.toJSON().cells")
             if cell["cell_type"] == "code"
         ]
+
+    def errors(self):
+        outputs = [output for cell in self.cells() for output in cell["outputs"]]
+        return [output["evalue"] for output in outputs if output["output_type"] == "error"]
+
+    def active_cell(self):
+        return self.page.evaluate(f"{PANEL}.content.activeCellIndex")
 
     def save(self):
         self.page.evaluate(f"{PANEL}.context.save()")

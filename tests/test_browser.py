@@ -1,33 +1,23 @@
+"""The player and the notebooks at work in real JupyterLab."""
+
 import json
 
+import nbformat
 import pytest
 from helpers import NOTEBOOKS, square
-from jupyter_lab import running_lab
+from jupyter_lab import SET_UP, expect, running_lab
 
 import matlab_lib as ml
 from matlab_lib.saving import WIDGET_VIEW
 
 pytestmark = pytest.mark.browser
-SET_UP = "import numpy as np, matlab_lib as ml\nA, B = [[1, 2, 3], [4, 5, 6]], [[1, 2], [3, 4], [5, 6]]"
+LARGEST_NOTEBOOK = 400_000
 
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     with running_lab(tmp_path_factory.mktemp("lab")) as lab:
         yield lab
-
-
-def expect(locator):
-    from playwright.sync_api import expect
-
-    expect.set_options(timeout=30_000)
-    return expect(locator)
-
-
-def run(lab, *sources):
-    lab.open_cells(SET_UP, *sources)
-    lab.command("notebook:run-all-cells")
-    return lab.page.locator(".ml-player")
 
 
 def marked(player, style):
@@ -38,7 +28,7 @@ def marked(player, style):
 
 def rows(player, panel):
     return player.locator(f".ml-{panel} .ml-row").evaluate_all(
-        "all => all.map(row => [...row.children].map(node => node.textContent))"
+        "all => all.map(row => [...row.querySelectorAll('span, i')].map(node => node.textContent))"
     )
 
 
@@ -49,7 +39,7 @@ def test_stepping_a_kernel_typed_into_a_cell(lab):
             for k in range(K):  # <b>not bold</b>
                 c[i * N + j] += a[i * K + k] * b[k * N + j]
 ml.show(ml.trace(mine, *ml.operands(A, B)), at=0)"""
-    player = run(lab, typed)
+    player = lab.run(typed)
     position = player.locator(".ml-position")
     expect(position).to_have_text("operation 0 of 72")
     lab.page.evaluate(
@@ -76,7 +66,7 @@ ml.show(ml.trace(mine, *ml.operands(A, B)), at=0)"""
 
 def test_a_control_changes_the_lanes(lab):
     lanes = "lambda width=2: ml.show(ml.trace(ml.kernels.lanes(width), *ml.operands(A, B)), step='k')"
-    player = run(lab, f"ml.explore({lanes}, width=(1, 4))")
+    player = lab.run(f"ml.explore({lanes}, width=(1, 4))")
     expect(player).to_be_visible()
     assert rows(player, "tape")[:2] == [["load a[0..1]", "1", "2"], ["gather b[0], stride 2", "1", "3"]]
     assert rows(player, "held") == [["sums", "1", "6"]]
@@ -89,8 +79,7 @@ def test_a_control_changes_the_lanes(lab):
 
 
 def test_the_cache_players_counts_equal_simulates(lab):
-    players = run(
-        lab,
+    players = lab.run(
         "ones = ml.operands(np.ones((16, 16)), np.ones((16, 16)))",
         "ml.show(ml.trace(ml.kernels.lanes(3), *ones), cache=ml.Cache(192, 16, 2))",
         "ml.show([ml.trace(k, *ones) for k in (ml.kernels.ijk, ml.kernels.ikj)], cache=ml.TOY_CACHE)",
@@ -98,7 +87,7 @@ def test_the_cache_players_counts_equal_simulates(lab):
     expect(players).to_have_count(2)
     single, paired = players.all()
     single.get_by_label("Jump to the next miss").click()
-    expect(single.locator(".ml-event")).to_contain_text("missa[0..3] is fetched.")
+    expect(single.locator(".ml-event")).to_contain_text("miss a[0..3] is fetched.")
     assert single.locator(".ml-slot").count() == 1
     single.get_by_label("Step by one turn of the k loop").click()
     single.get_by_label("Step forward").click()  # the turn ends in arithmetic, and still reports its misses
@@ -114,6 +103,66 @@ def test_the_cache_players_counts_equal_simulates(lab):
     paired.get_by_label("Go to the end").click()
     results = [ml.simulate(k, *square(16), cache=ml.TOY_CACHE) for k in (ml.kernels.ijk, ml.kernels.ikj)]
     expect(paired.locator(".ml-counts")).to_have_text([repr(result) for result in results])
+
+
+def test_the_player_marks_which_thread_owns_what(lab):
+    shared = """def shared(T=3):
+    def by_tiles(a, b, c, M, N, K):
+        for n in ml.prange((M // T) * (N // T)):
+            top, left = n // (N // T) * T, n % (N // T) * T
+            for i in range(top, top + T):
+                for k in range(K):
+                    for j in range(left, left + T):
+                        c[i * N + j] += a[i * K + k] * b[k * N + j]
+    return ml.show(ml.trace(by_tiles, np.ones((6, 2)), np.ones((2, 6))), step="n", at=0)
+ml.explore(shared, T=(2, 3))"""
+    player = lab.run(shared)
+
+    def owners():
+        """Each thread's name, and the element of c that it stands over."""
+        return player.evaluate("""player => [...player.querySelectorAll(".ml-owner")].map((name) => {
+          const away = (cell) => Math.hypot(...["x", "y"].map((n) => cell.getBBox()[n] - name.getBBox()[n]));
+          const cells = [...player.querySelectorAll("text[data-at]")].sort((p, q) => away(p) - away(q));
+          return `${name.textContent} ${cells[0].dataset.at}`;
+        })""")
+
+    expect(player.locator(".ml-fence")).to_be_visible()
+    assert owners() == ["T0 c[0]", "T1 c[3]", "T2 c[18]", "T3 c[21]"]
+    assert player.locator(".ml-fence").get_attribute("d").count("M") == 4 * 12  # the sides of the tiles
+    for thread, corner in enumerate([14, 17, 32, 35]):
+        player.get_by_label("Step forward").click()
+        expect(player.locator(".ml-counters")).to_contain_text(f"on thread T{thread}")
+        assert marked(player, "write") == {f"c[{corner}]"}
+    lab.page.locator(".noUi-handle").press("ArrowLeft")
+    expect(player.locator(".ml-owner")).to_have_count(5)  # T1's share is in two pieces
+    assert owners() == ["T0 c[0]", "T1 c[4]", "T1 c[12]", "T2 c[14]", "T3 c[24]"]
+
+
+def folded(source, tag, fold):
+    stored = nbformat.v4.new_output("stream", name="stdout", text=f"the stored {tag}")
+    metadata = {"tags": [tag], "jupyter": {fold: True}}
+    return nbformat.v4.new_code_cell(source, metadata=metadata, outputs=[stored], execution_count=1)
+
+
+def test_an_answer_starts_folded_and_opens_when_it_is_run(lab):
+    lab.open_cells(folded("print('the new', 'answer')", "answer", "outputs_hidden"), "'the next cell'")
+    cell = lab.page.locator(".jp-CodeCell").first
+    expect(cell.locator(".jp-OutputPlaceholder")).to_be_visible()
+    expect(cell.locator(".jp-OutputArea-output")).to_be_hidden()
+    cell.locator(".cm-content").click()
+    lab.page.keyboard.press("Shift+Enter")
+    expect(cell.get_by_text("the new answer")).to_be_visible()
+    expect(cell.locator(".jp-OutputPlaceholder")).to_be_hidden()
+
+
+def test_a_solution_stays_folded_after_run_all_but_its_output_shows(lab):
+    solution = folded("# Solution\nsecret = 6 * 7\nprint('it is', secret)", "solution", "source_hidden")
+    lab.run(solution, "'the next cell'")
+    cell = lab.page.locator(".jp-CodeCell").nth(1)
+    expect(cell.get_by_text("it is 42")).to_be_visible()
+    expect(cell.locator(".jp-InputPlaceholder")).to_contain_text("# Solution")
+    assert "secret" not in cell.inner_text()
+    assert lab.cells()[1]["metadata"]["jupyter"] == {"source_hidden": True}
 
 
 def test_an_interrupt_stops_compiled_code_and_the_notebook_lives(lab):
@@ -135,13 +184,14 @@ ml.race([ml.kernels.ijk, hangs], n=61, time_limit=600)"""
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_each_notebook_runs_saves_and_reopens_with_its_pictures(lab, path):
-    page, text = lab.page, path.read_text(encoding="utf-8")
-    players, stills = text.count("part of the way through"), text.count("<img alt=")
+    page = lab.page
     lab.open(path.name)
     lab.command("notebook:run-all-cells")
     cells = [cell for cell in lab.cells() if cell["source"]]
+    assert lab.errors() == []
     assert all(cell["execution_count"] for cell in cells)
-    assert [out["evalue"] for cell in cells for out in cell["outputs"] if out["output_type"] == "error"] == []
+    outputs = json.dumps([cell["outputs"] for cell in cells])
+    players, stills = outputs.count("and the current line of code"), outputs.count("<img alt=")
     expect(page.locator(".ml-player")).to_have_count(players)
     for player in page.locator(".ml-player").all():
         player.get_by_label("Go to the end").click()
@@ -150,6 +200,7 @@ def test_each_notebook_runs_saves_and_reopens_with_its_pictures(lab, path):
 
     lab.save()
     assert WIDGET_VIEW not in json.dumps(json.loads((lab.folder / path.name).read_bytes()))
+    assert (lab.folder / path.name).stat().st_size < LARGEST_NOTEBOOK
     lab.open(path.name)
     pictures = page.locator('.jp-OutputArea img[src^="data:image/"][alt]')
     expect(pictures).to_have_count(stills)
