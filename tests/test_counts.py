@@ -180,3 +180,21 @@ def test_data_that_becomes_a_whole_number_or_text_is_not_lost():
 def test_rows_are_not_mistaken_for_held_data():
     kernel = typed("def kernel(A, T):\n    for i, j in np.ndindex(A.shape):\n        T[j][i] = A[i][j]")
     assert ml.trace(kernel, np.ones((120, 2)), np.ones((2, 120))).left_out == ()
+
+
+@pytest.mark.parametrize(
+    ("ending", "is_met"),
+    [("A.T", False), ("same.T", False), ("turned", True), ("turned.ravel().reshape(N, M)", True)],
+)
+def test_a_result_that_is_returned_as_a_view_meets_no_budget_of_misses(ending, is_met):
+    kernel = typed(f"""
+        def kernel(A):
+            M, N = A.shape
+            same, turned = np.zeros((M, N)), np.zeros((N, M))
+            for i in range(M):
+                for j in range(N):
+                    same[i, j] = turned[j, i] = A[i, j]
+            return {ending}
+    """)
+    report = ml.check(kernel, task=tasks.transpose.within((8, 4), misses=1000, cache=ml.TOY_CACHE))
+    assert bool(report) == is_met and ("returned as a view" in str(report)) != is_met

@@ -17,7 +17,7 @@ def launcher(*args):
 
 def test_the_launcher_copies_the_course_and_never_overwrites(tmp_path):
     folder = tmp_path / "mes cours" / "été"
-    assert "Copied 14 notebooks" in launcher(folder).stdout
+    assert "Copied 16 notebooks" in launcher(folder).stdout
     assert (folder / NOTEBOOKS[3].name).read_bytes() == NOTEBOOKS[3].read_bytes()
     (folder / NOTEBOOKS[1].name).write_text("my work", encoding="utf-8")
     (folder / NOTEBOOKS[2].name).unlink()

@@ -17,6 +17,15 @@ def is_folded(cell):
     return cell.metadata.get("jupyter") == {"source_hidden": True, "outputs_hidden": True}
 
 
+def worked_numbers(book):
+    return tomllib.loads((ROOT / "tests/worked_numbers" / f"{book}.toml").read_text(encoding="utf-8"))
+
+
+def has(output, literal):
+    whole = rf"(?<![\d.-])(?<!\d,){re.escape(' '.join(literal.split()))}(?![.,]?\d)"
+    return re.search(whole, " ".join(output.split()))
+
+
 def does_nothing(line):
     return type(line) is ast.Pass or (type(line) is ast.Expr and type(line.value) is ast.Constant)
 
@@ -87,14 +96,23 @@ def test_a_prediction_is_settled_by_a_folded_cell(book):
 
 
 @books
+def test_a_folded_output_starts_with_a_heading(book):
+    """JupyterLab shows the first line of a folded output, and shows a picture's as raw HTML."""
+    worked = worked_numbers(book)
+    for cell in code(BOOKS[book], "answer") + code(BOOKS[book], "solution"):
+        assert not any("text/html" in output.get("data", {}) for output in cell.outputs[:1]), cell.source
+    for cell in code(BOOKS[book], "answer"):
+        heading = printed(cell).strip().splitlines()[0]
+        literals = [each for piece in worked if piece in cell.source for each in worked[piece]]
+        assert not [literal for literal in literals if has(heading, literal)], heading
+
+
+@books
 def test_the_worked_numbers_are_printed(book):
     """So that refreshing the outputs cannot bless a wrong one. Each key is a piece of one cell's code."""
-    text = (ROOT / "tests/worked_numbers" / f"{book}.toml").read_text(encoding="utf-8")
-    assert (worked := tomllib.loads(text))
+    assert (worked := worked_numbers(book))
     for piece, literals in worked.items():
         (cell,) = (cell for cell in code(BOOKS[book]) if piece in cell.source)
-        output = " ".join(printed(cell).split())
         assert isinstance(literals, list) and literals
         for literal in literals:
-            whole = rf"(?<![\d.-])(?<!\d,){re.escape(' '.join(literal.split()))}(?![.,]?\d)"
-            assert re.search(whole, output), (literal, output)
+            assert has(printed(cell), literal), (literal, printed(cell))

@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ from helpers import whole_numbers
 
 import matlab_lib as ml
 from matlab_lib import kernels
+from matlab_lib.verbs import timing
 
 
 def right_on_squares(a, b, c, M, N, K):
@@ -81,3 +83,19 @@ def test_the_stopwatch_starts_each_call_afresh():
 def test_the_stopwatch_checks_bounds_first():
     with pytest.raises(ml.BoundsError, match="out"):
         ml.stopwatch([kernels.transpose_gather()], whole_numbers(5, 7), np.zeros(34), 5, 7)
+
+
+@pytest.mark.parametrize(("slowest", "is_trusted"), [(1.0, True), (1.104, True), (1.11, False), (1.5, False)])
+def test_a_timing_says_whether_its_spread_can_be_trusted(slowest, is_trusted):
+    last = repr(timing.Times({"steady": [2, 2, 2], "other": [1, 1, slowest]})).splitlines()[-1]
+    assert re.fullmatch("The spread is ‹[^›]*›.", last)
+    assert ("narrow enough" in last) == is_trusted
+
+
+@pytest.mark.parametrize(("tries", "taken", "kept"), [("1", 1, 2), ("3", 3, 1.3), (" 9 ", 4, 1.05)])
+def test_a_noisy_timing_is_taken_again_if_asked(monkeypatch, tries, taken, kept):
+    slowest = [2, 1.3, 1.6, 1.05, 1]
+    monkeypatch.setattr(timing, "_one_try", lambda *_: {"ikj": [1, 1, slowest.pop(0)]})
+    monkeypatch.setenv(timing.TRIES, tries)
+    assert ml.stopwatch([kernels.ikj], [[1]], [[1]]).laps == {"ikj": [1, 1, kept]}
+    assert len(slowest) == 5 - taken

@@ -3,8 +3,6 @@
 import dis
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
-from io import StringIO
 from pathlib import Path
 from types import CodeType
 
@@ -12,10 +10,9 @@ from .. import kernels
 from ..core import source
 from ..core.copies import Copier
 from ..kernels.naming import Kernel, name_of
-from ..verbs import count
-from ..verbs.check import exam_of
+from ..verbs.check import traced_at
 from ..verbs.tasks import Task
-from ..verbs.trials import FRACTIONS, case_of, is_small
+from ..verbs.trials import is_small
 
 _NUMPYS = {"matmul", "dot", "vdot", "inner", "einsum", "tensordot", "matvec", "vecmat", "vecdot", "linalg"}
 _OURS = {"kernels", "tasks", "contract", "reference", "trace", "dispatch"}
@@ -26,13 +23,13 @@ _ADVICE = "This exercise is for your own loops, on single elements or with the s
 
 def handed_over(kernel: Kernel, task: Task) -> str:
     """A sentence that says where, or "" if the kernel does its own work."""
-    for what in _in_its_code(kernel), _in_a_run(kernel, task):
+    for what in in_its_code(kernel), _in_a_run(kernel, task):
         if found := next(what, None):
             return f"{name_of(kernel)} hands the work to {found}\n{_ADVICE}"
     return ""
 
 
-def _in_its_code(kernel: Kernel) -> Iterator[str]:
+def in_its_code(kernel: Kernel) -> Iterator[str]:
     """This sees a branch that only a large shape would take."""
     borrowed = []
 
@@ -66,9 +63,7 @@ def _in_a_run(kernel: Kernel, task: Task) -> Iterator[str]:
     """This sees what is reached by any other road. A kernel that fails here is for `check` to explain."""
     sizes = [task.shapes[0], *(sizes for sizes in task.shapes if is_small(task, sizes))][-1]
     with suppress(Exception):
-        exam = exam_of(kernel, task)
-        arguments = exam.arguments(case_of(task, sizes, FRACTIONS))
-        run = count.traced(exam.program, arguments, replace(count.IN_PYTHON, output=StringIO()))
+        run = traced_at(kernel, task, sizes)
         yield from (
             f"the library's {code.co_name}."
             for code in run.listings

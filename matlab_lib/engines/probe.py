@@ -30,6 +30,10 @@ _GAPS = {
         "everything, because this line needs a real NumPy array",
         "Index the buffers, or use the simd words.",
     ),
+    "view": (
+        "the laying out of the result in reading order, since it is returned as a view",
+        "Make the result with np.zeros, fill it in, and return it as it is.",
+    ),
     "result": (
         "the writing of the result, which is not in a buffer",
         "Make the result with np.zeros, and fill it in.",

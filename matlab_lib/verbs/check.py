@@ -12,11 +12,12 @@ from ..engines.probe import LeftOut, in_brief
 from ..engines.standins import PRINTED_LINES
 from ..errors import BoundsError, KernelError, OutOfTime
 from ..kernels.naming import Kernel
+from ..probes.trace import Trace
 from ..probes.writers import Witness
 from . import count, tasks
 from .diagnosis import ROUNDING, UNWRITTEN, likely_cause
 from .tasks import Budget, Sizes, Task
-from .trials import FRACTIONS, Exam, Trial, case_of, is_small
+from .trials import FRACTIONS, Case, Exam, Trial, case_of, is_small
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,13 @@ def judge(kernel: Kernel, task: Task | None) -> tuple[Report, Exam | None]:
 def exam_of(kernel: Kernel, task: Task) -> Exam:
     sizes = next((sizes for sizes in task.shapes if 1 not in sizes), task.shapes[0])
     return Exam(engines.admit(kernel, [*map(np.ones, task.buffer_shapes(sizes)), *sizes]), task)
+
+
+def traced_at(kernel: Kernel, task: Task, sizes: Sizes) -> Trace:
+    """Its trace on the task's own inputs. What it prints is dropped."""
+    exam = exam_of(kernel, task)
+    arguments = exam.arguments(case_of(task, sizes, FRACTIONS))
+    return count.traced(exam.program, arguments, replace(count.IN_PYTHON, output=io.StringIO()))
 
 
 def _other_task(kernel: Kernel) -> list[str]:
@@ -186,7 +194,7 @@ def _wrong_values(trial: Trial) -> list[str]:
 
 
 def _spending(exam: Exam, budget: Budget) -> tuple[Count, str]:
-    arguments = exam.arguments(case_of(exam.task, budget.sizes, FRACTIONS))
+    arguments = exam.arguments(case := case_of(exam.task, budget.sizes, FRACTIONS))
     label = f"{budget.what.replace('_', ' ').capitalize()} at {_at(exam.task, budget.sizes)}"
     in_python, detail = replace(count.IN_PYTHON, output=io.StringIO()), ""
     try:
@@ -201,7 +209,18 @@ def _spending(exam: Exam, budget: Budget) -> tuple[Count, str]:
             spent, left_out = getattr(run, budget.what), run.left_out
             if budget.what == "loads" and (lanes := run.elements["gather"]):
                 spent, detail = spent + lanes, f" ({lanes:,} in gathers, which load each lane apart)"
+        is_of_memory = not budget.what.endswith("multiplies")
+        if is_of_memory and exam.returns and not left_out and _returns_a_view(exam, case):
+            left_out = (LeftOut("view", None),)
     except Exception as error:
         return Count(budget.what, budget.sizes, None, budget.most), f"{label} could not be counted: {error}"
     line = f"{label}: {'at least ' * bool(left_out)}{spent:,}{detail}. The budget is {budget.most:,}."
     return Count(budget.what, budget.sizes, spent, budget.most, left_out), line
+
+
+def _returns_a_view(exam: Exam, case: Case) -> bool:
+    """`return A.T` is a right transpose that moves nothing, and would meet any budget for moving it."""
+    budget = replace(count.IN_PYTHON, lines=limits.SIMULATED_LINES, output=io.StringIO())
+    outcome = engines.run(exam.program, exam.arguments(case), None, budget)
+    memory = outcome.returned_memory
+    return bool(memory and not (memory.is_scratch and outcome.returned.flags.c_contiguous))

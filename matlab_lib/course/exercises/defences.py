@@ -11,7 +11,7 @@ from ...kernels.naming import Kernel, name_of
 from ...verbs import tasks
 from ...verbs.check import Report, check
 from ..judging import NotYet, kernel_judge, result_of
-from ..own_work import _in_its_code
+from ..own_work import in_its_code
 
 _SHAPES = [(2, 3), (3, 4), (2, 4), *product((1, 2, 3), repeat=2)]
 _INTERVALS = [(2, 5), (0, 1), *combinations_with_replacement((-4, -1, 0, 3, 7), 2)]
@@ -24,7 +24,7 @@ def _misfit(a: tuple[int, ...], b: tuple[int, ...], c: tuple[int, ...]) -> str:
 
 
 def _shapes_fit(function: Any) -> str:
-    if callable(function) and (helper := next(_in_its_code(function), None)):
+    if callable(function) and (helper := next(in_its_code(function), None)):
         raise NotYet(f"{name_of(function)} hands the work to {helper}\nCompare the sizes yourself.")
     cases = dict.fromkeys([((2, 3), (3, 4), (2, 4)), *product(_SHAPES, repeat=3)])
     for shapes in cases:

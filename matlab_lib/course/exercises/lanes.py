@@ -1,15 +1,10 @@
 """Notebook 2: kernels in lanes. A right answer in scalars would miss the point, so each is counted too."""
 
-from dataclasses import replace
-from io import StringIO
-
 import numpy as np
 
 from ...kernels.naming import Kernel
-from ...verbs import count
-from ...verbs.check import exam_of
+from ...verbs.check import traced_at
 from ...verbs.tasks import Sizes, Task, product
-from ...verbs.trials import FRACTIONS, case_of
 from ..judging import Demand, NotYet, kernel_judge
 
 _WIDTH = 4
@@ -19,9 +14,7 @@ def _reads_vectors(task: Task, sizes: Sizes, *words: str) -> Demand:
     """It reads with one of these simd words. Vectors of one lane would meet any budget of scalars."""
 
     def demand(kernel: Kernel) -> str:
-        exam = exam_of(kernel, task)
-        arguments = exam.arguments(case_of(task, sizes, FRACTIONS))
-        run = count.traced(exam.program, arguments, replace(count.IN_PYTHON, output=StringIO()))
+        run = traced_at(kernel, task, sizes)
         vectors, lanes = (sum(tally[word] for word in words) for tally in (run.counts, run.elements))
         if not vectors:
             raise NotYet(f"It never fills a vector with {' or '.join(f'simd.{word}' for word in words)}.")

@@ -1,16 +1,14 @@
 """Notebook 11: sums that do not wait for each other, and loads that serve more than one of them."""
 
 from dataclasses import replace
-from io import StringIO
 
 import numpy as np
 
 from ...errors import LimitError
 from ...kernels.naming import Kernel
 from ...probes.trace import Operation
-from ...verbs import count, tasks
-from ...verbs.check import exam_of
-from ...verbs.trials import FRACTIONS, case_of
+from ...verbs import tasks
+from ...verbs.check import traced_at
 from ..judging import NotYet, kernel_judge
 
 _TERMS, _LONGEST = 200, 64
@@ -28,10 +26,8 @@ def _longest_chain(steps: list[Operation]) -> int:
 
 
 def _has_short_chains(kernel: Kernel) -> str:
-    exam = exam_of(kernel, _dot)
-    arguments = exam.arguments(case_of(_dot, (_TERMS,), FRACTIONS))
     try:
-        run = count.traced(exam.program, arguments, replace(count.IN_PYTHON, output=StringIO()))
+        run = traced_at(kernel, _dot, (_TERMS,))
         steps = run.steps()
     except LimitError:
         raise NotYet(f"At K = {_TERMS} it takes too many steps for its additions to be followed.") from None

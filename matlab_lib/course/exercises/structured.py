@@ -1,14 +1,10 @@
 """Notebook 6: kernels that leave known zeros alone."""
 
-from dataclasses import replace
-from io import StringIO
-
 import numpy as np
 
 from ...kernels.naming import Kernel
-from ...verbs import count, tasks
-from ...verbs.check import exam_of
-from ...verbs.trials import FRACTIONS, case_of
+from ...verbs import tasks
+from ...verbs.check import traced_at
 from ..judging import NotYet, kernel_judge
 
 _BACK_SIZE = 8
@@ -21,10 +17,8 @@ def _tridiagonal_times(below: np.ndarray, main: np.ndarray, above: np.ndarray, x
 def _leaves_the_zeros_unread(kernel: Kernel) -> str:
     """A kernel that tests each entry for zero meets the budget, and saves none of the reading."""
     task = tasks.back_substitution
-    exam = exam_of(kernel, task)
-    arguments = exam.arguments(case_of(task, (_BACK_SIZE,), FRACTIONS))
-    run = count.traced(exam.program, arguments, replace(count.IN_PYTHON, output=StringIO()))
-    name = arguments.memories[0].name
+    run = traced_at(kernel, task, (_BACK_SIZE,))
+    name = next(iter(run.buffers))
     read = {divmod(access.index, _BACK_SIZE) for access in run.accesses if access.buffer == name}
     if zeros := sorted((row, column) for row, column in read if column < row):
         raise NotYet(

@@ -1,19 +1,13 @@
 """Notebook 4: transposes, and the three rules of a cache."""
 
-import math
-from dataclasses import replace
-from io import StringIO
 from itertools import takewhile
 from numbers import Real
 from typing import Any
 
 from ...kernels.naming import Kernel
 from ...machine import Cache
-from ...probes.trace import Trace
-from ...verbs import count, tasks
-from ...verbs.check import exam_of
-from ...verbs.tasks import Sizes, Task
-from ...verbs.trials import FRACTIONS, case_of
+from ...verbs import tasks
+from ...verbs.check import traced_at
 from ..judging import NotYet, kernel_judge, result_of
 
 _SWEPT = [(3, 2), (5, 7), (12, 9)]
@@ -53,15 +47,9 @@ def _count_misses(function: Any) -> str:
     return f"it counts the misses of all {len(_VISITS)} runs."
 
 
-def _traced(kernel: Kernel, task: Task, sizes: Sizes) -> Trace:
-    exam = exam_of(kernel, task)
-    arguments = exam.arguments(case_of(task, sizes, FRACTIONS))
-    return count.traced(exam.program, arguments, replace(count.IN_PYTHON, output=StringIO()))
-
-
 def _writes_in_order(kernel: Kernel) -> str:
     for M, N in _SWEPT:
-        writes = [access for access in _traced(kernel, tasks.transpose, (M, N)).accesses if access.is_write]
+        writes = [access for access in traced_at(kernel, tasks.transpose, (M, N)).accesses if access.is_write]
         if len(writes) < M * N:
             raise NotYet(_NOT_MOVED)
         name = writes[-1].buffer
@@ -72,16 +60,8 @@ def _writes_in_order(kernel: Kernel) -> str:
     return "Its writes are in order."
 
 
-def _moves_every_element(kernel: Kernel) -> str:
-    """Returning `A.T` touches no memory, and so meets any budget of misses."""
-    run = _traced(kernel, tasks.transpose, _BUDGETED)
-    if sum(access.is_write for access in run.accesses) < math.prod(_BUDGETED):
-        raise NotYet(_NOT_MOVED)
-    return "It moves every element itself."
-
-
 def _stays_in_place(kernel: Kernel) -> str:
-    run = _traced(kernel, tasks.transpose_in_place, (_SIDE,))
+    run = traced_at(kernel, tasks.transpose_in_place, (_SIDE,))
     read_first = set(takewhile(lambda access: not access.is_write, run.accesses))
     if len(read_first) >= _SIDE**2:
         raise NotYet("It copies the whole matrix before it writes any. Swap one pair at a time.")
@@ -95,6 +75,6 @@ _frugal = tasks.transpose.within(_BUDGETED, misses=240, cache=Cache(512, 32))
 JUDGES = {
     "writes-in-order": kernel_judge(tasks.transpose, _writes_in_order),
     "count-misses": _count_misses,
-    "transpose-budget": kernel_judge(_frugal, _moves_every_element),
+    "transpose-budget": kernel_judge(_frugal),
     "transpose-in-place": kernel_judge(tasks.transpose_in_place, _stays_in_place),
 }
