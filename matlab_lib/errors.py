@@ -67,6 +67,18 @@ class CompileError(KernelError):
         return self.args[0] + (f", at {self.place}" if self.place else "")
 
 
+class NoCompiler(CompileError):
+    """Work that needs machine code, where there is none to be had, as in a browser."""
+
+    @classmethod
+    def of(cls, what: str) -> "NoCompiler":
+        return cls(f"{what} needs machine code, and so needs the course installed on your computer.")
+
+    def _render_traceback_(self) -> list[str]:
+        """No line of the reader's is at fault, so a notebook shows the sentence alone."""
+        return [str(self)]
+
+
 class DataRace(KernelError):
     """Two turns of a parallel loop that touch the same element, and one of them writes it."""
 

@@ -7,13 +7,19 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-import psutil
 
-from .errors import LimitError, whole_number
+from .errors import LimitError, NoCompiler, whole_number
 
+try:
+    import psutil
+except ImportError:
+    psutil = None
+
+HAS_COMPILER = find_spec("numba") is not None  # a browser has none, nor any processes or threads
 FLOAT_BYTES = 4
 MAX_CACHE_LINES = 2**24
 
@@ -100,8 +106,15 @@ def this_machine() -> Machine:
     return Machine(_processor(), unit, *VECTOR_UNITS[unit], _cores(), caches or DEFAULT_CACHES, bool(caches))
 
 
+def require_compiler(what: str) -> None:
+    if not HAS_COMPILER:
+        raise NoCompiler.of(what)
+
+
 def memory_in_use(process: int | None = None) -> int:
     """The bytes that this process, or another, has in memory now. One that has ended has none."""
+    if psutil is None:
+        return 0  # a browser does not tell. It has a ceiling of its own, where Python raises MemoryError
     try:
         return psutil.Process(process).memory_info().rss
     except psutil.NoSuchProcess:

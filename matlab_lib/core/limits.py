@@ -23,6 +23,7 @@ PROFILED_TERMS = 1024**3
 ASSEMBLY_SECONDS = 10
 
 MULTIPLIED_TERMS_IN_PYTHON = 256**3
+OWN_KERNEL_SECONDS = 20  # for a product by one of the library's kernels, where it has to run in Python
 
 CHECKED_ELEMENTS = 250_000
 CHECKED_LINES = 2_000_000  # a kernel that does not compile gets no further large shape after this many

@@ -1,8 +1,9 @@
 """One way to run any kernel. Only this chooses between Python and machine code, and falls back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from io import StringIO
 from time import monotonic
 
@@ -11,14 +12,18 @@ import numpy as np
 from ..core import limits
 from ..core.arguments import Arguments, arrange, fit
 from ..core.program import Program, understand
-from ..errors import BoundsError, CompileError, LimitError, OutOfTime, TooManySteps
+from ..errors import BoundsError, CompileError, LimitError, NoCompiler, OutOfTime, TooManySteps
 from ..kernels.naming import Kernel
+from ..machine import HAS_COMPILER, require_compiler
 from . import native
+from .data import Run
+from .guard import guarded
 from .interpreter import interpret
+from .native.snapshot import Kinds
 from .outcome import Budget, Outcome
 from .probe import Probe
 
-__all__ = ["Budget", "Outcome", "admit", "explain", "run", "run_each"]
+__all__ = ["Budget", "Outcome", "admit", "explain", "run", "run_each", "trusted"]
 
 
 def run(program: Program, arguments: Arguments, probe: Probe | None, budget: Budget) -> Outcome:
@@ -38,6 +43,7 @@ def run_each(
                     for case in cases
                 ]
         try:
+            require_compiler("A run of this size")
             return native.run_each(program, cases, probe, budget)
         except CompileError as error:
             terms, most = sum(case.terms for case in cases), budget.python_terms
@@ -52,8 +58,26 @@ def run_each(
     for case in cases:
         if monotonic() > deadline:
             raise OutOfTime.of(program.name, budget.seconds)
-        outcomes.append(interpret(program, case, probe, budget))
+        try:
+            outcomes.append(interpret(program, case, probe, budget))
+        except (TooManySteps, OutOfTime) as error:
+            if budget.turns and not HAS_COMPILER:  # machine code might have finished
+                error.args = (f"{error.args[0]}\n{NoCompiler.of('If so, a run of this size')}",)
+            raise
     return outcomes
+
+
+def trusted(kernel: Kernel, kinds: Kinds) -> Callable:
+    """A kernel of the library's, unchecked and in this process. The caller must check the shapes."""
+    return native.trusted(kernel, kinds) if HAS_COMPILER else partial(_uncompiled, kernel)
+
+
+@np.errstate(all="ignore")
+def _uncompiled(kernel: Kernel, *args: object) -> None:
+    try:
+        guarded(lambda: kernel(*args), "", 2**62, limits.OWN_KERNEL_SECONDS, Run(None, [], None))
+    except OutOfTime:
+        raise NoCompiler.of("A product of this size") from None
 
 
 def explain(program: Program, arguments: Arguments) -> None:

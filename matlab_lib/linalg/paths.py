@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from .. import kernels
-from ..engines.native import trusted
+from ..engines import trusted
 from ..engines.native.threads import on_threads
 from ..kernels.blis import MR
 from ..machine import this_machine

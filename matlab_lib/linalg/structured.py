@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engines import native
+from ..engines import trusted
 from ..errors import LimitError, ShapeError, as_float32, whole_number
 from ..kernels import structured as kernels
 from ..kernels.naming import Kernel
@@ -185,7 +185,7 @@ def _run(kernel: Kernel, *arguments: Any) -> np.ndarray:
     """The arguments of each kernel here end with its output and two sizes."""
     *inputs, output, M, N = arguments
     if output.size:
-        run = native.trusted(kernel, (1,) * (len(inputs) + 1) + ("int", "int"))
+        run = trusted(kernel, (1,) * (len(inputs) + 1) + ("int", "int"))
         run(*map(flat, inputs), output.ravel(), M, N)
     return output
 

@@ -9,7 +9,7 @@ from ..engines.native import loops_of
 from ..engines.native.loops import Instruction
 from ..errors import CompileError, Place
 from ..kernels.naming import Kernel
-from ..machine import measured
+from ..machine import measured, require_compiler
 from . import tasks
 from .trials import FRACTIONS, case_of
 
@@ -43,6 +43,7 @@ class Assembly:
 
 def assembly(kernel: Kernel, *args: object) -> Assembly:
     """The busiest inner loop of a run on `args`. A product needs none."""
+    require_compiler("ml.assembly")
     args = args or tuple(case_of(tasks.product, (SIDE // 2, SIDE, SIDE // 2), FRACTIONS).args)
     program = engines.admit(kernel, args)
     arguments, notes = arrange(*fit(program, args)), program.notes

@@ -1,6 +1,7 @@
 """Is a kernel right? If it is not: where does it first go wrong, and why? No other verb decides that."""
 
 import io
+import textwrap
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -10,7 +11,7 @@ from .. import engines
 from ..core import limits, source
 from ..engines.probe import LeftOut, in_brief
 from ..engines.standins import PRINTED_LINES
-from ..errors import BoundsError, KernelError, OutOfTime
+from ..errors import BoundsError, KernelError, NoCompiler, OutOfTime
 from ..kernels.naming import Kernel
 from ..probes.trace import Trace
 from ..probes.writers import Witness
@@ -127,7 +128,9 @@ def _success(exam: Exam) -> Report:
         ending = ", and within budget." if counts else "."
     lines = [f"{exam.program.name} is right on {shapes}{ending}", *(line for _, line in spending)]
     lines += in_brief([gap for spent in counts for gap in spent.left_out])
-    if exam.uncompiled:
+    if isinstance(exam.uncompiled, NoCompiler):
+        lines += _out_of_reach(exam)
+    elif exam.uncompiled:
         rest = (
             f", where a fixed budget of lines did not reach the other {total - tried}"
             if tried < total
@@ -135,6 +138,18 @@ def _success(exam: Exam) -> Report:
         )
         lines += [f"It ran as Python{rest}:", f"  {exam.uncompiled}"]
     return Report(all(spent.is_met for spent in counts), "\n".join(lines), shapes=tried, counts=counts)
+
+
+def _out_of_reach(exam: Exam) -> list[str]:
+    missed = ["x".join(map(str, sizes)) for sizes in exam.task.shapes if sizes not in exam.passed]
+    if not missed:
+        return []
+    text = (
+        "There is no compiler here, and plain Python is too slow for the largest shapes. "
+        f"It was not tried at {'x'.join(exam.task.sizes.split())} = {', '.join(missed)}. "
+        "To try those, install the course on your computer."
+    )
+    return textwrap.wrap(text, 90)
 
 
 def _failure(exam: Exam, trial: Trial) -> Report:

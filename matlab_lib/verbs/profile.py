@@ -14,7 +14,7 @@ from ..engines.native.loops import Loop
 from ..engines.probe import Entry, LeftOut, Probe
 from ..errors import CompileError, require_within
 from ..kernels.naming import Kernel
-from ..machine import Cache, this_machine
+from ..machine import Cache, require_compiler, this_machine
 from ..probes.cache import checked_levels
 from . import tasks
 from .count import counting_budget
@@ -76,6 +76,7 @@ class _Books(Probe):
 
 def profile(kernel: Kernel, *args: object, cache: Cache | Sequence[Cache] | None = None) -> Profile:
     """Run `kernel` through a model of these caches, by default this machine's. A product needs no `args`."""
+    require_compiler("ml.profile")
     caches = checked_levels(this_machine().caches if cache is None else cache)
     args = args or tuple(case_of(tasks.product, (SIDE,) * 3, FRACTIONS).args)
     program = engines.admit(kernel, args)

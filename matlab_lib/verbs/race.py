@@ -18,7 +18,7 @@ from ..engines.native.laps import Runner
 from ..engines.native.snapshot import snapshot
 from ..errors import KernelError, require_within, whole_number
 from ..kernels.naming import Kernel
-from ..machine import measured
+from ..machine import measured, require_compiler
 from . import tasks
 from .check import judge
 from .tasks import Sizes, Task
@@ -124,6 +124,7 @@ def race(
     The first is the baseline. One that is wrong, does not compile, or takes more than `time_limit` seconds a
     call is reported instead.
     """
+    require_compiler("ml.race")
     task = tasks.checked_task(task)
     names, is_product = task.sizes.split(), task.answer is np.matmul and task.buffers == tasks.product.buffers
     sides = tuple(n) if isinstance(n, tuple | list) else (n,) * len(names)

@@ -16,7 +16,7 @@ from ..engines.native.laps import ROUNDS, Runner, run_laps
 from ..engines.native.snapshot import snapshot
 from ..errors import CompileError, whole_number
 from ..kernels.naming import Kernel, name_of
-from ..machine import measured
+from ..machine import measured, require_compiler
 
 TIME_LIMIT = 30
 ALONE = "{} has no parallel loop, so it ran on one thread."
@@ -97,6 +97,7 @@ def stopwatch(
     `python` holds rivals that are called as they are, with the arrays in their own shapes. `threads`
     share a kernel's parallel loops.
     """
+    require_compiler("ml.stopwatch")
     entrants = labelled(kernels, list(python or ()))
     if not entrants and not python:
         raise ValueError("stopwatch needs at least one kernel")

@@ -24,7 +24,6 @@ _compiling = threading.Lock()
 
 
 def trusted(kernel: Kernel, kinds: Kinds) -> Callable:
-    """A kernel of the library's, unchecked and in this process. The caller must check the shapes."""
     with _compiling:
         return _trusted(kernel, kinds)
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from ...core.arguments import Arguments
 from ...kernels.blis import MR
+from ...machine import HAS_COMPILER
 from .snapshot import Mode, Snapshot, compiled, kinds_of
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ TERMS_PER_BAND = 6_000_000  # with less to do than this, waking a thread costs m
 
 
 def on_threads(threads: int, call: Callable, *args: object) -> object:
-    if threads <= 1:
+    if threads <= 1 or not HAS_COMPILER:
         return call(*args)
     from .team import with_team
 
