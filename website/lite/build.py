@@ -1,0 +1,86 @@
+"""Builds JupyterLite, with the library and the exercises: python website/lite/build.py OUT
+
+OUT/links.json gives the address of each exercise that works there, and of the playground, relative to OUT.
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+
+import nbformat
+import runtime
+from chapters import exercises_of
+from playground import playground
+
+CACHE = runtime.ROOT / "build/site-cache/lite"
+KERNEL = "@jupyterlite/pyodide-kernel-extension"
+PAGE = {
+    "appName": "Matrix lab",
+    "appUrl": "./tree",
+    "faviconUrl": "./tree/favicon.ico",
+    "exposeAppInBrowser": True,  # for the tests
+    "litePluginSettings": {
+        f"{KERNEL}:kernel": {"pyodideUrl": "./pyodide/pyodide.mjs", "disablePyPIFallback": True}
+    },
+}
+SETTINGS = {
+    "@jupyterlab/docmanager-extension:plugin": {"autosaveInterval": 1},
+    "@jupyterlab/apputils-extension:themes": {"adaptive-theme": True},
+    "@jupyterlab/notebook-extension:tracker": {"windowingMode": "none"},
+}
+
+
+def write_notebooks(folder: Path) -> dict:
+    """Returns the links to them."""
+    folder.mkdir()
+    exercises, page = {}, "notebooks/index.html?path="
+    for chapter in sorted((runtime.ROOT / "notebooks").glob("*.ipynb")):
+        notebook, tasks = exercises_of(chapter)
+        if tasks:
+            nbformat.write(notebook, folder / chapter.name)
+            exercises |= {exercise: f"{page}{chapter.name}#cell-id={at}" for exercise, at in tasks.items()}
+    nbformat.write(playground(), folder / "playground.ipynb")
+    return {"exercises": exercises, "playground": f"{page}playground.ipynb"}
+
+
+def write_json(path: Path, value: object) -> None:
+    path.write_text(json.dumps(value, indent=1), encoding="utf-8")
+
+
+def build(out: Path) -> None:
+    fetched = runtime.fetch(CACHE)
+    kernel = Path(sysconfig.get_path("data"), "share/jupyter/labextensions", KERNEL)
+    options = {
+        "apps": ["notebooks", "tree", "edit"],
+        "contents": ["files"],
+        "federated_extensions": list(map(str, [kernel, *runtime.extensions(fetched)])),
+        "ignore_sys_prefix": True,
+        "no_sourcemaps": True,
+        "no_unused_shared_packages": True,
+    }
+    with tempfile.TemporaryDirectory() as name:
+        work = Path(name)
+        links = write_notebooks(work / "files")
+        write_json(work / "jupyter_lite_config.json", {"LiteBuildConfig": options})
+        write_json(
+            work / "jupyter-lite.json", {"jupyter-lite-schema-version": 0, "jupyter-config-data": PAGE}
+        )
+        write_json(work / "overrides.json", SETTINGS)
+        command = [sys.executable, "-m", "jupyterlite_core", "build"]
+        done = subprocess.run(command, cwd=work, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        if done.returncode:
+            sys.exit(done.stdout.decode(errors="replace"))
+        runtime.install(fetched, work / "_output/pyodide")
+        write_json(work / "_output/links.json", links)
+        shutil.copytree(work / "_output", out, dirs_exist_ok=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Build the part of the website that runs Python.")
+    parser.add_argument("out", type=Path, help="the folder to build into")
+    build(parser.parse_args().out)
