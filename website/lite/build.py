@@ -23,7 +23,8 @@ PAGE = {
     "appName": "Matrix lab",
     "appUrl": "./tree",
     "faviconUrl": "./tree/favicon.ico",
-    "exposeAppInBrowser": True,  # for the tests
+    "disabledExtensions": ["@jupyter-notebook/notebook-extension:tab-icon"],  # whose icons are not shipped
+    "exposeAppInBrowser": True,  # for landing.js and the tests
     "litePluginSettings": {
         f"{KERNEL}:kernel": {"pyodideUrl": "./pyodide/pyodide.mjs", "disablePyPIFallback": True}
     },
@@ -33,6 +34,8 @@ SETTINGS = {
     "@jupyterlab/apputils-extension:themes": {"adaptive-theme": True},
     "@jupyterlab/notebook-extension:tracker": {"windowingMode": "none"},
 }
+# On a phone, wrapping would scramble quoted code and tables.
+STYLE = "body .jp-RenderedMarkdown :is(pre, pre code) { white-space: pre; overflow-x: auto }"
 
 
 def write_notebooks(folder: Path) -> dict:
@@ -50,6 +53,12 @@ def write_notebooks(folder: Path) -> dict:
 
 def write_json(path: Path, value: object) -> None:
     path.write_text(json.dumps(value, indent=1), encoding="utf-8")
+
+
+def add_to_head(page: Path) -> None:
+    script, html = (path.read_text(encoding="utf-8") for path in (runtime.HERE / "landing.js", page))
+    added = f"<style>{STYLE}</style>\n<script>\n{script}</script>\n"
+    page.write_text(html.replace("</head>", f"{added}</head>"), encoding="utf-8")
 
 
 def build(out: Path) -> None:
@@ -75,6 +84,7 @@ def build(out: Path) -> None:
         done = subprocess.run(command, cwd=work, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
         if done.returncode:
             sys.exit(done.stdout.decode(errors="replace"))
+        add_to_head(work / "_output/notebooks/index.html")
         runtime.install(fetched, work / "_output/pyodide")
         write_json(work / "_output/links.json", links)
         shutil.copytree(work / "_output", out, dirs_exist_ok=True)

@@ -44,7 +44,8 @@ def exercises_of(chapter: Path) -> tuple[NotebookNode, dict[str, str]]:
                 continue
             tasks[exercise] = _prose(*task)
             # A link can land on any exercise, so each brings its own imports.
-            starter = new_code_cell(f"{_imports(cells)}\n\n\n{cell.source}", metadata=cell.metadata)
+            source = f"# Shift+Enter runs this cell.\n{_imports(cells)}\n\n\n{cell.source}"
+            starter = new_code_cell(source, metadata=cell.metadata)
             own = [each for each in cells if each.metadata.get("exercise") == exercise]
             made += [tasks[exercise], starter, _prose(*_help(own))]
     return notebook_of(made), {exercise: cell.id for exercise, cell in tasks.items()}
