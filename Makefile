@@ -3,6 +3,9 @@ PYTHON ?= python3
 NB ?= notebooks
 
 VENV := .venv/bin/python
+SITE_ENV := build/site-env
+SITE_PINS := requirements.txt website/requirements.txt website/lite/requirements.txt
+SITE_TESTS := tests/test_site.py tests/test_lite.py
 PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 HAS_PACKAGES := import importlib.util as u; print(all(map(u.find_spec, "anywidget nbval numba xdist".split())))
 
@@ -15,7 +18,7 @@ RUN := $(VENV)
 READY := .venv/ready
 endif
 
-.PHONY: help lab test test-notebooks test-released test-browser refresh lint bench
+.PHONY: help lab test test-notebooks test-released test-browser site test-site refresh lint bench
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-16s %s\n", $$1, $$2}' Makefile
@@ -34,7 +37,13 @@ test-released: $(READY) ## Run the code of earlier releases' notebooks, with its
 	$(RUN) -m pytest -q $(PARALLEL) --nbval-lax --nbval-current-env tests/released
 
 test-browser: .venv/ready ## Drive the notebooks in real JupyterLab (needs Chromium on PATH, or CHROMIUM=path)
-	$(VENV) -m pytest -q -m browser
+	$(VENV) -m pytest -q -m browser $(addprefix --ignore ,$(SITE_TESTS))
+
+site: $(SITE_ENV)/ready ## Build the website in build/site (needs Node.js)
+	$(SITE_ENV)/bin/python website/build.py $(ARGS)
+
+test-site: site .venv/ready ## Build the website, and drive it in Chromium
+	$(VENV) -m pytest -q -m browser $(SITE_TESTS)
 
 refresh: $(READY) ## Run the notebooks and store their new outputs (NB=path for one)
 	$(RUN) tools/refresh.py "$(NB)"
@@ -55,4 +64,10 @@ bench: $(READY) ## Measure the figures in docs/performance.md
 	  echo "Install Python's venv module (on Debian and Ubuntu: apt install python3-venv)."; exit 1; }
 	@echo "Installing the course into .venv. This happens once and takes a minute or two."
 	@$(VENV) -m pip install --quiet --disable-pip-version-check -r requirements.txt -e .
+	@touch $@
+
+$(SITE_ENV)/ready: $(SITE_PINS) pyproject.toml
+	@$(PYTHON) -m venv $(SITE_ENV)
+	@echo "Installing the website's tools into $(SITE_ENV). This happens once."
+	@$(SITE_ENV)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile $(addprefix -r ,$(SITE_PINS)) -e .
 	@touch $@

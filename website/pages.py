@@ -1,0 +1,98 @@
+"""Turns a copy of a notebook into what Sphinx should see: live players, folds, labels and links."""
+
+import copy
+import json
+import re
+from html import escape
+from typing import Any
+
+from nbformat import NotebookNode
+from nbformat.v4 import new_markdown_cell, new_output
+
+INSTALL = '<a href="../README.html">the local install</a>'
+ELSEWHERE = "Whatever is between ‹ and › comes from another computer, the one that saved this notebook."
+DRAWN_ELSEWHERE = "Saved on another computer. Any timing or machine code behind this is that computer's."
+
+
+def live(player: dict[str, Any], folder: str, still: str, *, is_autoplay: bool = False) -> str:
+    """`site.js` puts the player in the place of its still. `folder` is the address of its files."""
+    settings = escape(json.dumps(player | {"folder": folder, "is_autoplay": is_autoplay}))
+    return f'<div class="site-live" data-player="{settings}"><div class="site-stage">{still}</div></div>'
+
+
+def picture_of(cell: NotebookNode) -> NotebookNode:
+    """The forms of the output in which a cell's player was saved."""
+    return [output.data for output in cell.outputs if "text/html" in output.get("data", {})][-1]
+
+
+def chapter(stored: NotebookNode, name: str, players: dict[str, Any], links: dict[str, str]) -> NotebookNode:
+    """`links` has the address, from this page, of each exercise that runs in the browser."""
+    notebook = copy.deepcopy(stored)
+    cells = []
+    for index, cell in enumerate(notebook.cells):
+        cells.append(cell)
+        if cell.cell_type != "code":
+            continue
+        if player := players.get(str(index)):
+            forms = picture_of(cell)
+            forms["text/html"] = live(player, f"../players/{name}/", forms["text/html"])
+        _wrap_sentences(cell)
+        _label_timings(cell)
+        _fold(cell)
+        if "exercise" in cell.metadata.get("tags", []):
+            cells.append(new_markdown_cell(_invitation(cell.metadata.exercise, links)))
+    title, _, opening = cells[0].source.partition("\n")
+    cells[0].source = f"{title}\n\n{_banner(name)}\n{opening}"
+    notebook.cells = cells
+    return notebook
+
+
+def _banner(name: str) -> str:
+    return (
+        '<p class="site-note">This is a notebook with its saved outputs. Its players play here. '
+        f'To run its other cells, open <a href="{name}.ipynb" download>the notebook</a> in {INSTALL}.</p>\n'
+    )
+
+
+def _invitation(exercise: str, links: dict[str, str]) -> str:
+    if exercise not in links:
+        return f'<p class="site-note" data-exercise="{exercise}">To try this one, use {INSTALL}.</p>'
+    link = f'<a class="site-run" href="{escape(links[exercise])}" target="_blank">Try it in your browser</a>'
+    return f'<p data-exercise="{exercise}">{link}</p>'
+
+
+def _printed(cell: NotebookNode) -> str:
+    """The outputs that are shown as text."""
+    forms = [output.get("data") or {"text/plain": output.get("text", "")} for output in cell.outputs]
+    return "\n".join(each.get("text/plain", "") for each in forms if "text/html" not in each)
+
+
+def _wrap_sentences(cell: NotebookNode) -> None:
+    """On a phone a sentence should wrap, but columns and indented lines must scroll."""
+    if not re.search(r"(?m)  |^ ", _printed(cell)):
+        cell.metadata.tags = [*cell.metadata.get("tags", []), "sentences"]
+
+
+def _label_timings(cell: NotebookNode) -> None:
+    """A chart or a profile hides its marks in comments, and a chart has them whether or not it is timed."""
+    if "‹" in _printed(cell):
+        words = ELSEWHERE
+    elif any("‹" in output.get("data", {}).get("text/html", "") for output in cell.outputs):
+        words = DRAWN_ELSEWHERE
+    else:
+        return
+    cell.outputs.append(new_output("display_data", {"text/html": f'<p class="site-measured">{words}</p>'}))
+
+
+def _fold(cell: NotebookNode) -> None:
+    """Hints and explanations are in Markdown, where they fold themselves."""
+    tags = cell.metadata.get("tags", [])
+    if "solution" in tags:
+        first = cell.source.partition("\n")[0]
+        tag, prompt = "hide-cell", first.lstrip("# ") if first.startswith("#") else "Solution"
+    elif "answer" in tags:
+        tag, prompt = "hide-output", "The answer"
+    else:
+        return
+    cell.metadata.tags = [*tags, tag]
+    cell.metadata.mystnb = {"code_prompt_show": prompt, "code_prompt_hide": prompt}
