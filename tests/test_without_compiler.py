@@ -120,3 +120,12 @@ print(refusal(ml.simulate, endless, *square(2), time_limit=1))
 """)
     assert said.count("Does every loop end?") == 2
     assert said.count(INSTALL) == 1  # simulate cannot tell an endless kernel from a long one
+
+
+def test_a_kernel_that_outlasts_python_on_a_large_shape_is_not_called_wrong(bare):
+    said = bare("""
+from matlab_lib.verbs import trials
+trials._steps = lambda case: 10_000
+print(ml.check(ml.kernels.ijk, task=replace(ml.tasks.product, shapes=[(2, 3, 5), (30, 30, 30)])))
+""")
+    assert said.startswith("There is no verdict on ijk. At M = 30") and INSTALL in said

@@ -11,7 +11,7 @@ from .. import engines
 from ..core import limits, source
 from ..engines.probe import LeftOut, in_brief
 from ..engines.standins import PRINTED_LINES
-from ..errors import BoundsError, KernelError, NoCompiler, OutOfTime
+from ..errors import BoundsError, KernelError, NoCompiler, OutOfTime, TooManySteps
 from ..kernels.naming import Kernel
 from ..probes.trace import Trace
 from ..probes.writers import Witness
@@ -155,10 +155,12 @@ def _out_of_reach(exam: Exam) -> list[str]:
 def _failure(exam: Exam, trial: Trial) -> Report:
     name, sizes = exam.program.name, trial.case.sizes
     at, error = _at(exam.task, sizes), trial.error
-    if isinstance(error, OutOfTime):
-        return Report(
-            False, f"There is no verdict on {name}. At {at}, {error}", sizes, shapes=len(exam.passed)
-        )
+    # Machine code is allowed as many turns as Python is lines, so it might have finished.
+    is_unreached = isinstance(error, TooManySteps | OutOfTime) and isinstance(exam.uncompiled, NoCompiler)
+    if is_unreached or isinstance(error, OutOfTime):
+        lines = [f"There is no verdict on {name}. At {at}, {error}"]
+        lines += [str(NoCompiler.of("If so, that shape"))] * is_unreached
+        return Report(False, "\n".join(lines), sizes, shapes=len(exam.passed))
     if not trial.witness and not error and exam.can_explain(sizes):
         again = exam.in_python(trial.case, Witness())
         trial = again if again.failed else trial

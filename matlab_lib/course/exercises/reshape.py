@@ -12,7 +12,8 @@ from ...linalg.view import View
 from ..judging import NotYet, result_of
 
 _SHAPES = [(3, 4), (5, 2), (7,), (2, 3, 4), (5, 3, 2), (4, 1, 6), (3, 5, 2, 7), (2, 3, 2, 5, 4, 3)]
-_UNBUILDABLE = (2_000_000, 300_000, 500_000)  # so that the strides cannot be read off an array
+# Its strides cannot be read off an array, yet they fit in 32 bits, as NumPy's integers must in a browser.
+_UNBUILDABLE = (2_000_000_000, 30_000, 50_000)
 
 _GRID = View(np.arange(12), (3, 4))
 _RESHAPES = {
