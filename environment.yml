@@ -15,6 +15,8 @@ dependencies:
   - psutil>=5.9
   - threadpoolctl>=3.5
   - tqdm>=4.66
+  # For homework, and its tests
+  - nbgrader>=0.9.5
   # For make test
   - hypothesis>=6.100
   - nbval>=0.11

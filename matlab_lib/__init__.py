@@ -19,6 +19,7 @@ from .verbs.race import race
 from .verbs.reference import reference, tolerance
 from .verbs.tasks import Task
 from .verbs.timing import stopwatch
+from .version import __version__ as __version__
 
 __all__ = [
     "TOY_CACHE",

@@ -1,73 +1,89 @@
 """`python -m matlab_lib [FOLDER]` puts the course in a folder and opens it in JupyterLab."""
 
 import argparse
-import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from .errors import counted
+from .launcher import lab
+from .launcher.editions import course_folder
+from .launcher.folder import Fate, Folder, Refused
+from .version import __version__
 
-FIRST = "00_start_here.ipynb"
-
-
-def course_folder() -> Path:
-    """Inside the package once it is installed, and beside it in a checkout."""
-    package = Path(__file__).resolve().parent
-    return package / "notebooks" if (package / "notebooks").is_dir() else package.parent / "notebooks"
-
-
-def copy_course(folder: Path) -> tuple[list[str], list[str]]:
-    """The names of the notebooks copied, and of those kept because the reader has them already."""
-    folder.mkdir(parents=True, exist_ok=True)
-    copied, kept = [], []
-    for notebook in sorted(course_folder().glob("*.ipynb")):
-        target = folder / notebook.name
-        if os.path.lexists(target):
-            kept.append(notebook.name)
-            continue
-        with target.open("xb") as file:  # the contents alone: an installation's files may be read-only
-            file.write(notebook.read_bytes())
-        copied.append(notebook.name)
-    return copied, kept
+SWITCHES = {
+    "--student": "leave out the solutions. The folder then stays in that edition",
+    "--update": "replace the notebooks that you have not changed, and put new ones beside the others",
+    "--no-launch": "only copy the notebooks",
+}
+ONLY_TELLS = {"--help-all", "--show-config", "--show-config-json", "--generate-config"}  # JupyterLab's
 
 
-def lab_options(folder: Path) -> list[str]:
-    options = [
-        "--ip=127.0.0.1",
-        f"--ServerApp.root_dir={folder.resolve()}",
-        f"--LabApp.default_url=/lab/tree/{FIRST}",
-        "--FileContentsManager.pre_save_hook=matlab_lib.saving.pre_save_hook",
-    ]
-    return options + ["--allow-root"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-
-
-def main() -> None:
+def parse(words: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    """Our options, and those for JupyterLab."""
     parser = argparse.ArgumentParser(
         prog="python -m matlab_lib",
-        description="Put the course in a folder and open it in JupyterLab. No file of yours is overwritten.",
-        epilog="Other options go to JupyterLab, written as --no-browser or --port=8890.",
+        description="Put the course in a folder and open it in JupyterLab. No edit of yours is overwritten.",
+        epilog="Other options go to JupyterLab, such as --no-browser or --port 8890.",
         allow_abbrev=False,
     )
     parser.add_argument(
         "folder", nargs="?", type=Path, default=Path("matmul-course"), help="default: %(default)s"
     )
-    parser.add_argument("--no-launch", action="store_true", help="only copy the notebooks")
-    options, for_lab = parser.parse_known_args()
-    folder = options.folder.expanduser()
+    for switch, meaning in SWITCHES.items():
+        parser.add_argument(switch, action="store_true", help=meaning)
+    parser.add_argument("--version", action="version", version=f"matlab_lib {__version__}")
+    own = {*SWITCHES, "--version", "--help", "-h"}
+    try:
+        words = lab.joined(words, own)
+    except ValueError as error:
+        parser.error(str(error))
+    # Set apart here, because argparse would take an unknown option that holds a space for the folder.
+    end = words.index("--") if "--" in words else len(words)
+    for_lab = [word for word in words[:end] if word.startswith("-") and word.partition("=")[0] not in own]
+    options = parser.parse_args([word for word in words if word not in for_lab])
     if for_lab and options.no_launch:
         parser.error(f"unrecognized arguments: {' '.join(for_lab)}")
-    if folder.resolve() != course_folder():
-        try:
-            copied, kept = copy_course(folder)
-        except OSError as error:
-            sys.exit(f"Cannot put the course in {folder}: {error.strerror}. Name another folder.")
-        print(f"Copied {counted(len(copied), 'notebook')} to {folder}.", flush=True)
-        if kept:
-            print(f"Kept your own {', '.join(kept)}.", flush=True)
-    if not options.no_launch:
-        from jupyterlab.labapp import main as launch
+    return options, for_lab
 
-        launch(argv=lab_options(folder) + for_lab)
+
+def news(folder: Folder, fates: dict[Fate, list[str]]) -> Iterator[str]:
+    edition = ", in the student edition" * folder.is_student
+    yield f"Copied {counted(len(fates[Fate.COPIED]), 'notebook')} to {folder.path}{edition}."
+    sentences = {
+        Fate.REPLACED: "Updated {}.",
+        Fate.BESIDE: "Left what you have changed as it is, and put the new beside it: {}.",
+        Fate.KEPT: "Kept your own {}.",
+        Fate.DAMAGED: "Cannot read {}. Delete such a file to get a fresh copy, or run this with --update.",
+        Fate.BEHIND: f"Version {__version__} has something newer for {{}}. Get it with --update.",
+    }
+    yield from (
+        sentence.format(", ".join(fates[fate])) for fate, sentence in sentences.items() if fates[fate]
+    )
+    if folder.is_student and (left := Folder(folder.path).with_solutions):
+        yield f"These are not from the student edition, and may hold solutions: {', '.join(left)}."
+    if folder.is_ahead:
+        yield f"The folder is from version {folder.version}, and may need more than this {__version__}."
+
+
+def main() -> None:
+    options, for_lab = parse(sys.argv[1:])
+    path = options.folder.expanduser()
+    if path.resolve() == course_folder():
+        if options.student or options.update:
+            sys.exit(f"{path} holds the course's originals, which stay as they are. Name another folder.")
+    elif not ONLY_TELLS & set(for_lab):
+        try:
+            folder = Folder(path)
+            fates = folder.fill(student=options.student, update=options.update)
+        except Refused as refusal:
+            sys.exit(str(refusal))
+        except OSError as error:
+            reason = error.strerror or error
+            sys.exit(f"Cannot put the course in {path}: {reason}. Mend that, or name another folder.")
+        print(*news(folder, fates), sep="\n", flush=True)
+    if not options.no_launch:
+        lab.launch(path, for_lab)
 
 
 if __name__ == "__main__":

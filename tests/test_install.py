@@ -7,6 +7,8 @@ import tomllib
 import pytest
 from helpers import NOTEBOOKS, ROOT
 
+import matlab_lib as ml
+
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 
 
@@ -32,10 +34,17 @@ def test_a_folder_that_cannot_be_made(tmp_path):
     assert result.returncode and result.stderr.startswith("Cannot put the course in")
 
 
+def test_there_is_one_version(tmp_path):
+    assert ml.__version__ == PROJECT["version"]
+    assert launcher(tmp_path / "new", "--version").stdout == f"matlab_lib {ml.__version__}\n"
+    assert not (tmp_path / "new").exists()
+
+
 def test_conda_and_pip_list_the_same_packages():
     listed = re.findall(r"(?m)^  - (\S+)", (ROOT / "environment.yml").read_text(encoding="utf-8"))
     conda_only = {"conda-forge", "nodefaults", "python=3.11", "hatchling>=1.25", "editables", "pip"}
-    wanted = PROJECT["dependencies"] + PROJECT["optional-dependencies"]["test"]
+    extras = PROJECT["optional-dependencies"]
+    wanted = PROJECT["dependencies"] + extras["test"] + extras["classroom"]
     assert {name.replace("matplotlib-base", "matplotlib") for name in listed} == conda_only | set(wanted)
 
 

@@ -7,6 +7,7 @@ import pytest
 from helpers import ROOT
 
 LAYERS = [
+    "version",
     "errors",
     "interrupts",
     "machine",
@@ -21,6 +22,8 @@ LAYERS = [
     "saving",
     "display",
     "course",
+    "launcher",
+    "classroom",
 ]
 FILES = [
     path
@@ -47,6 +50,8 @@ def imports(path):
 def test_imports_run_one_way(path):
     layer = path.relative_to(ROOT).with_suffix("").parts[1]
     for (package, *inside), is_lazy in imports(path):
+        inside = inside or ["course"]  # the package itself imports every layer up to that one
         if package == "matlab_lib" and not (is_lazy and inside[0] == "display"):
             assert LAYERS.index(inside[0]) <= LAYERS.index(layer), inside
         assert package not in ("numba", "llvmlite") or path.parent.name == "native"
+        assert package != "nbgrader" or path.name == "autograde.py"  # it is optional
