@@ -69,7 +69,10 @@ def players_of(notebook: Path) -> dict[str, Any]:
         shutil.rmtree(folder, ignore_errors=True)
         index.write_text(json.dumps(players.collect(notebook, folder)), encoding="utf-8")
     shutil.copytree(folder, EXTRA / "players" / notebook.stem, ignore=shutil.ignore_patterns("*.json"))
-    return json.loads(index.read_text(encoding="utf-8"))
+    found = json.loads(index.read_text(encoding="utf-8"))
+    for player in found.values():
+        player["bytes"] = max((folder / f"{file}.js").stat().st_size for file in player["files"])
+    return found
 
 
 def build_lite() -> dict[str, Any]:

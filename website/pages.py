@@ -1,5 +1,6 @@
 """Turns a copy of a notebook into what Sphinx should see: live players, folds, labels and links."""
 
+import base64
 import copy
 import json
 import re
@@ -9,6 +10,8 @@ from typing import Any
 from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell, new_output
 
+from matlab_lib.display.still import HOW_TO_PLAY
+
 INSTALL = '<a href="../README.html">the local install</a>'
 ELSEWHERE = "Whatever is between ‹ and › comes from another computer, the one that saved this notebook."
 DRAWN_ELSEWHERE = "Saved on another computer. Any timing or machine code behind this is that computer's."
@@ -17,7 +20,13 @@ DRAWN_ELSEWHERE = "Saved on another computer. Any timing or machine code behind 
 def live(player: dict[str, Any], folder: str, still: str, *, is_autoplay: bool = False) -> str:
     """`site.js` puts the player in the place of its still. `folder` is the address of its files."""
     settings = escape(json.dumps(player | {"folder": folder, "is_autoplay": is_autoplay}))
+    still = re.sub(r'(?<=base64,)[^"]*', _without_advice, still)
     return f'<div class="site-live" data-player="{settings}"><div class="site-stage">{still}</div></div>'
+
+
+def _without_advice(encoded: re.Match[str]) -> str:
+    """A still says to run its cell, which is not how a player starts here."""
+    return base64.b64encode(base64.b64decode(encoded[0]).replace(HOW_TO_PLAY.encode(), b"")).decode()
 
 
 def picture_of(cell: NotebookNode) -> NotebookNode:

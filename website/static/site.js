@@ -1,6 +1,8 @@
 // Puts a player and its controls in the place of each still, as it nears the screen. `widget` is in player.js.
 
 (() => {
+  const MOST_UNASKED = 200_000; // bytes. A larger player waits for the reader to ask for it.
+
   function element(tag, properties, ...children) {
     const node = Object.assign(document.createElement(tag), properties);
     node.append(...children);
@@ -40,8 +42,16 @@
     button.click();
   }
 
+  async function asked(node, bytes) {
+    const button = element("button", { className: "site-load" }, `Open this player (${(bytes / 1e6).toFixed(1)} MB)`);
+    node.prepend(button);
+    await new Promise((resolve) => (button.onclick = resolve));
+    return Object.assign(button, { disabled: true, textContent: "Loading…" });
+  }
+
   async function start(node) {
     const player = JSON.parse(node.dataset.player), stage = node.querySelector(".site-stage");
+    const button = player.bytes > MOST_UNASKED ? await asked(node, player.bytes) : undefined;
     const controls = player.controls.map(control);
     let close, latest;
 
@@ -63,7 +73,8 @@
       node.dataset.shown = file;
     }
 
-    await update();
+    await update().finally(() => button?.remove());
+    if (button) stage.querySelector(".ml-play")?.focus({ preventScroll: true });
     if (controls.length) {
       const row = element("div", { className: "site-controls", onchange: update }, ...controls.map((each) => each.node));
       if (player.is_partial) row.append(element("small", {}, "These are a chosen few of the notebook's settings."));
