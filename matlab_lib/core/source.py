@@ -9,6 +9,7 @@ import linecache
 import re
 import sys
 import traceback
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache, lru_cache
 from types import CodeType, FrameType, FunctionType, ModuleType
@@ -59,8 +60,8 @@ def _lines(code: CodeType) -> set[int | None]:
 
 def running_line(frame: FrameType | None = None) -> tuple[CodeType, int]:
     """The innermost line of kernel code that is running now. A comprehension is part of its function."""
-    frames = list(traceback.walk_stack(frame or sys._getframe()))
-    return _innermost(frames) or (frames[0][0].f_code, frames[0][1])
+    frame = frame or sys._getframe()
+    return _innermost(traceback.walk_stack(frame)) or (frame.f_code, frame.f_lineno)
 
 
 def failing_place(error: BaseException) -> Place | None:
@@ -69,7 +70,7 @@ def failing_place(error: BaseException) -> Place | None:
     return place(*found) if found else None
 
 
-def _innermost(frames: list[tuple[FrameType, int]]) -> tuple[CodeType, int] | None:
+def _innermost(frames: Iterable[tuple[FrameType, int]]) -> tuple[CodeType, int] | None:
     own = ((frame.f_code, line) for frame, line in frames if is_kernel_scope(frame.f_globals))
     if (first := next(own, None)) is None:
         return None

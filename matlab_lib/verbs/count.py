@@ -14,7 +14,7 @@ from ..core.arguments import Arguments, arrange, elements, first_rounded, fit
 from ..core.program import Program
 from ..errors import as_float32, require_within, whole_number
 from ..kernels.naming import Kernel
-from ..machine import Cache, this_machine
+from ..machine import HAS_COMPILER, Cache, this_machine
 from ..probes.cache import Model, Simulation, checked_levels
 from ..probes.trace import ADVICE, Recorder, Trace, require_traceable
 
@@ -75,12 +75,13 @@ def counting_budget(arguments: Arguments, time_limit: int | None, cost: int) -> 
     """`cost` is about how many caches each access goes through."""
     work = arguments.terms or arguments.elements**1.5
     seconds = None if time_limit is None else whole_number(time_limit, "time_limit")
+    in_python = 1e-4 if HAS_COMPILER else 1e-3  # seconds for a term. A browser on a phone is far slower
     return engines.Budget(
         seconds or 10 + 2e-7 * work * cost,
         limits.SIMULATED_LINES,
         quick_lines=limits.QUICK_LINES,
         python_terms=limits.SIMULATED_TERMS_IN_PYTHON,
-        python_seconds=seconds or 10 + 1e-4 * min(work, limits.SIMULATED_TERMS_IN_PYTHON),
+        python_seconds=seconds or 10 + in_python * min(work, limits.SIMULATED_TERMS_IN_PYTHON),
     )
 
 

@@ -50,7 +50,9 @@ def _parameters(exam: Exam, failure: Trial) -> str:
     if names != wanted and sorted(names) == sorted(wanted):
         return f"Its parameters are ({', '.join(names)}), but the order is ({', '.join(wanted)})."
     sizes = [at for at in order if at >= len(exam.task.buffers)]
-    for other in list(permutations(sizes))[1:] if len(sizes) <= 3 and _small_shapes(exam) else ():
+    # Equal sizes fail in any order, and an endless kernel would be slow to show it each time.
+    could_matter = len(sizes) <= 3 and len(set(failure.case.sizes)) > 1
+    for other in list(permutations(sizes))[1:] if could_matter and _small_shapes(exam) else ():
         swapped, moved = copy.copy(exam), dict(zip(sizes, other, strict=True))
         swapped.form = replace(exam.form, order=tuple(moved.get(at, at) for at in order))
         if not any(_fails(swapped, shape) for shape in [*_small_shapes(exam), failure.case.sizes]):
