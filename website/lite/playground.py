@@ -31,7 +31,7 @@ ml.show(ml.trace(kernel, *ml.operands(A, B)))""",
     ),
     ("## Does it stay in bounds?", "ml.prove_bounds(kernel, *ml.operands(A, B))"),
     (
-        "## How does it use a cache?\n\nMove the slider, then swap two of the loops and run this again.",
+        "## How does it use a cache?\n\nMove the slider. Then swap two loops, and run both cells again.",
         """\
 def on_a_small_cache(n=6):
     run = ml.trace(kernel, *ml.operands(np.ones((n, n)), np.ones((n, n))))

@@ -1,0 +1,223 @@
+"""The built JupyterLite, served under a sub-path and driven through Chromium. `make site` builds it."""
+
+import json
+import os
+import re
+import shutil
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+import nbformat
+import pytest
+from cells import EXERCISES, code
+from helpers import ROOT
+from jupyter_lab import PANEL, QUIET, expect
+
+pytestmark = pytest.mark.browser
+
+LITE = Path(os.environ.get("SITE", ROOT / "build/site")).resolve() / "lite"
+NEED_MACHINE_CODE = {"block-sizes", "named-sums"}
+OFFERED = {exercise: cells for (_, exercise), cells in EXERCISES.items() if exercise not in NEED_MACHINE_CODE}
+IMPORTS = "import numpy as np, matlab_lib as ml"
+KERNEL = f"{PANEL}.sessionContext.session.kernel"
+# What a cell shows, as text. The kernel takes requests in order, so many can be sent at once.
+EXECUTE = f"""code => {{
+    const future = {KERNEL}.requestExecute({{code}}), shown = [];
+    future.onIOPub = ({{content}}) =>
+        shown.push(content.text ?? content.data?.["text/plain"] ?? content.traceback?.join("\\n") ?? "");
+    return future.done.then(() => shown.join(""));
+}}"""
+
+
+class Quiet(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+
+class Reader:
+    """One tab."""
+
+    def __init__(self, context, url):
+        self.page, self.url, self.faults = context.new_page(), url, []
+        self.page.set_default_timeout(300_000)
+        self.page.on("dialog", lambda dialog: dialog.accept())
+        self.page.on("pageerror", lambda error: self.faults.append(str(error)))
+        context.on("request", self._note_if_outside)
+        context.on("response", lambda reply: reply.status >= 400 and self.faults.append(reply.url))
+
+    def _note_if_outside(self, request):
+        if request.url.startswith("http") and urlsplit(request.url).netloc != urlsplit(self.url).netloc:
+            self.faults.append(request.url)
+
+    def open(self, link):
+        self.page.goto(self.url + link)
+        return self.wait()
+
+    def wait(self):
+        self.page.wait_for_function(f"{KERNEL.replace('.', '?.')}?.status === 'idle'", polling=250)
+        return self
+
+    def execute(self, source):
+        return self.page.evaluate(EXECUTE, source)
+
+    def cell(self, text):
+        return self.page.locator(".jp-CodeCell", has=self.page.locator(".cm-content", has_text=text)).first
+
+    def type_and_run(self, text, source):
+        """Replaces the cell that holds `text`, as a reader would, and gives its output."""
+        self.cell(text).locator(".cm-content").click()
+        self.page.keyboard.press("ControlOrMeta+a")
+        self.page.keyboard.insert_text(source)
+        self.page.keyboard.press("Shift+Enter")
+        self.execute("pass")
+        return self.cell(text).locator(".jp-OutputArea")
+
+
+@pytest.fixture(scope="module")
+def links():
+    return json.loads((LITE / "links.json").read_text(encoding="utf-8"))
+
+
+@pytest.fixture(scope="module")
+def new_reader():
+    from playwright.sync_api import sync_playwright
+
+    chromium = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+    assert chromium, "Install Chromium, or set CHROMIUM to the path of a Chrome or Chromium."
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=LITE.parent.parent))
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    url = f"http://127.0.0.1:{server.server_port}/{LITE.parent.name}/lite/"
+    no_other_hosts = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    with server, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=[*QUIET, no_other_hosts])
+        yield lambda: Reader(browser.new_context(), url)
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def playground(new_reader, links):
+    reader = new_reader().open(links["playground"])
+    reader.execute(IMPORTS)
+    return reader
+
+
+def cells_at(link):
+    """The built notebook's cells, from the one that the link names."""
+    parts = urlsplit(link)
+    cells = nbformat.read(LITE / "files" / parse_qs(parts.query)["path"][0], 4).cells
+    return cells[[cell.id for cell in cells].index(parse_qs(parts.fragment)["cell-id"][0]) :]
+
+
+def test_a_link_leads_to_the_task_starter_and_folded_help_of_each_exercise_that_works(links):
+    assert links["exercises"].keys() == OFFERED.keys()
+    for exercise, link in links["exercises"].items():
+        task, starter, help, *_ = cells_at(link)
+        assert task.source.startswith("## ")
+        assert starter.source.endswith(code(OFFERED[exercise], "exercise")[0].source)
+        assert f'ml.judge("{exercise}"' in help.source
+        assert not re.sub(r"(?s)<details>.*?</details>", "", help.source).strip()
+
+
+def test_a_wrong_answer_is_told_why_a_right_one_passes_and_both_survive_a_reload(new_reader, links):
+    reader = new_reader().open(link := links["exercises"]["matrix-times-column"])
+    expect(reader.page.get_by_role("heading", name="a matrix times one column")).to_be_in_viewport()
+    starter, mark = cells_at(link)[1].source, "def my_times_column"
+    right = starter.replace("pass", "for i, k in np.ndindex(M, K): y[i] += a[i * K + k] * x[k]")
+    output = reader.type_and_run(mark, right.replace("i * K", "i * M"))
+    expect(output).to_contain_text(re.compile("my_times_column is wrong.* M = 2, K = 1"))
+    expect(output).to_contain_text("read of a[2], but a has 2 elements")
+    expect(reader.type_and_run(mark, right)).to_contain_text("is right on all 10 shapes")
+    reader.page.wait_for_function(f"!{PANEL}.context.model.dirty", timeout=30_000)
+    reader.page.reload()
+    expect(reader.wait().cell(mark)).to_contain_text("y[i] += a[i * K + k] * x[k]")
+    expect(reader.cell(mark)).to_contain_text("is right on all 10 shapes")
+    assert reader.faults == []
+    reader.page.context.close()
+
+
+def test_the_playground_runs_and_its_players_play(playground):
+    playground.page.evaluate("window.jupyterapp.commands.execute('notebook:run-all-cells').then(() => null)")
+    expect(playground.cell("ml.prove_bounds")).to_contain_text(re.compile("[Pp]roved"))
+    expect(playground.cell("ml.simulate")).to_contain_text("misses")
+    report = playground.cell("ml.check").locator(".jp-OutputArea")
+    expect(report).to_contain_text(re.compile(r"kernel is right on \d+ of \d+ shapes"))
+    expect(report).to_contain_text("263x259x261")
+    position = playground.cell("ml.show").get_by_label("Position")
+    before = position.input_value()
+    playground.cell("ml.show").get_by_label("Step forward").click()
+    expect(position).not_to_have_value(before)
+    explorer = playground.cell("ml.explore")
+    end = explorer.get_by_label("Position").get_attribute("max")
+    explorer.locator(".noUi-handle").press("ArrowLeft")
+    expect(explorer.get_by_label("Position")).not_to_have_attribute("max", end)
+    assert playground.faults == []
+
+
+def test_products_views_and_structured_matrices_agree_with_numpy(playground):
+    source = """
+A, B = np.arange(63.0).reshape(7, 9), np.arange(81.0).reshape(9, 9)
+[
+    np.array_equal(ml.matmul(A, B, threads=2), A @ B),
+    np.array_equal(ml.matmul(A, B, kernel=ml.kernels.ikj), A @ B),
+    np.array_equal(A @ ml.LowerTriangular(np.tril(B)), A @ np.tril(B)),
+    np.array_equal(ml.View(np.arange(63), (7, 9)).T.reshape((63,)).to_numpy(), A.T.ravel()),
+]"""
+    assert playground.execute(source) == "[True, True, True, True]"
+
+
+@pytest.mark.parametrize("verb", ["race", "stopwatch", "profile", "assembly"])
+def test_a_verb_that_needs_machine_code_says_so_in_one_sentence(playground, verb):
+    sentence = f"ml.{verb} needs machine code, and so needs the course installed on your computer."
+    assert playground.execute(f"ml.{verb}(ml.kernels.ijk)") == sentence
+
+
+@pytest.mark.parametrize(
+    ("body", "says"),
+    [
+        ("while True: pass", "Does every loop end?"),
+        ("endless(a, b, c, M, N, K)", "RecursionError"),
+    ],
+)
+def test_an_endless_kernel_is_stopped(playground, body, says):
+    assert says in playground.execute(f"def endless(a, b, c, M, N, K):\n    {body}\nml.check(endless)")
+
+
+@pytest.fixture(scope="module")
+def verdicts(playground, new_reader, links, request):
+    """Two tabs judge the chosen exercises, each taking the next when it is free."""
+    chosen = [item.callspec.params for item in request.session.items if "verdicts" in item.fixturenames]
+    waiting, found = [params["exercise"] for params in reversed(chosen)], {}
+    readers = [playground, new_reader().open(links["playground"])]
+
+    def cells_of_next():
+        if waiting:
+            starter = cells_at(links["exercises"][exercise := waiting.pop(0)])[1].source
+            solution = code(OFFERED[exercise], "solution")[0].source
+            return exercise, ["%reset -f", starter, "bool(_)", solution, "bool(_)"]
+
+    work = f"""() => {{ (async () => {{
+        for (let job; (job = await cells_of_next()); ) {{
+            const shown = [];
+            for (const cell of job[1]) shown.push(await ({EXECUTE})(cell));
+            await keep(job[0], shown.slice(1));
+        }}
+    }})().then(() => window.isDone = true) }}"""
+    for reader in readers:
+        reader.page.expose_function("cells_of_next", cells_of_next)
+        reader.page.expose_function("keep", lambda exercise, shown: found.update({exercise: shown}))
+        reader.page.evaluate(work)
+    for reader in readers:
+        reader.page.wait_for_function("window.isDone", timeout=1_800_000, polling=500)
+    playground.execute(IMPORTS)
+    return found
+
+
+@pytest.mark.parametrize("exercise", OFFERED)
+def test_the_starter_fails_and_the_solution_passes(verdicts, exercise):
+    on_starter, starter_passes, on_solution, solution_passes = verdicts[exercise]
+    assert starter_passes == "False" and "Traceback" not in on_starter, on_starter
+    assert solution_passes == "True" and re.match(r"Right: |\w+ is right on", on_solution), on_solution
+    assert "machine code" not in on_starter + on_solution
