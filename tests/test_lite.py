@@ -54,9 +54,6 @@ class Reader:
 
     def open(self, link):
         self.page.goto(self.url + link)
-        return self.wait()
-
-    def wait(self):
         self.page.wait_for_function(f"{KERNEL.replace('.', '?.')}?.status === 'idle'", polling=250)
         return self
 
@@ -130,9 +127,12 @@ def test_a_wrong_answer_is_told_why_a_right_one_passes_and_both_survive_a_reload
     expect(output).to_contain_text(re.compile("my_times_column is wrong.* M = 2, K = 1"))
     expect(output).to_contain_text("read of a[2], but a has 2 elements")
     expect(reader.type_and_run(mark, right)).to_contain_text("is right on all 10 shapes")
+    show = "ml.show(ml.trace(my_times_column, [1], [1], [0], 1, 1))  # def my_place"
+    expect(reader.type_and_run("def my_place", show).locator(".ml-player")).to_be_visible()
     reader.page.wait_for_function(f"!{PANEL}.context.model.dirty", timeout=30_000)
     reader.page.reload()
-    expect(reader.wait().cell(mark)).to_contain_text("y[i] += a[i * K + k] * x[k]")
+    reader.cell(show).locator(".jp-OutputArea img").wait_for()  # the player's still
+    expect(reader.cell(mark)).to_contain_text("y[i] += a[i * K + k] * x[k]")
     expect(reader.cell(mark)).to_contain_text("is right on all 10 shapes")
     assert reader.faults == []
     reader.page.context.close()

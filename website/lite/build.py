@@ -24,7 +24,7 @@ PAGE = {
     "appUrl": "./tree",
     "faviconUrl": "./tree/favicon.ico",
     "disabledExtensions": ["@jupyter-notebook/notebook-extension:tab-icon"],  # whose icons are not shipped
-    "exposeAppInBrowser": True,  # for landing.js and the tests
+    "exposeAppInBrowser": True,  # for opening.js and the tests
     "litePluginSettings": {
         f"{KERNEL}:kernel": {"pyodideUrl": "./pyodide/pyodide.mjs", "disablePyPIFallback": True}
     },
@@ -56,7 +56,7 @@ def write_json(path: Path, value: object) -> None:
 
 
 def add_to_head(page: Path) -> None:
-    script, html = (path.read_text(encoding="utf-8") for path in (runtime.HERE / "landing.js", page))
+    script, html = (path.read_text(encoding="utf-8") for path in (runtime.HERE / "opening.js", page))
     added = f"<style>{STYLE}</style>\n<script>\n{script}</script>\n"
     page.write_text(html.replace("</head>", f"{added}</head>"), encoding="utf-8")
 
