@@ -242,8 +242,42 @@ def repairs() -> None:
         print(f"profile({kernel.__name__}) at 256 cubed: {seconds(ml.profile, kernel):.1f} s")
 
 
+def grading() -> None:
+    """`nbgrader autograde` on right answers, one student after another, with its start-up."""
+    import nbformat
+
+    from matlab_lib import classroom
+    from matlab_lib.classroom.assignments import ASSIGNMENTS
+
+    students, rows = 3, []
+    with tempfile.TemporaryDirectory() as course:
+
+        def run(*words: str) -> None:
+            subprocess.run([sys.executable, "-m", *words], cwd=course, check=True, capture_output=True)
+
+        run("matlab_lib.classroom", ".")
+        for name, (*_, problems) in ASSIGNMENTS.items():
+            run("nbgrader", "generate_assignment", name)
+            for kind, marks in ("answers", 10), ("plain", 4):
+                answers = (TOOLS.parent / f"tests/homework/{kind}.py").read_text(encoding="utf-8")
+                notebook = nbformat.read(Path(course, "release", name, f"{name}.ipynb"), 4)
+                for cell in notebook.cells:
+                    if cell.id in problems:
+                        cell.source = answers.replace("W = 8", f"W = {classroom.homework(cell.id).lanes}")
+                for n in range(students):
+                    (folder := Path(course, "submitted", f"{kind}{n}", name)).mkdir(parents=True)
+                    nbformat.write(notebook, folder / f"{name}.ipynb")
+                each = seconds(run, "nbgrader", "autograde", name) / students
+                graded = Path(course, "autograded", f"{kind}0", name, f"{name}.ipynb").read_text("utf-8")
+                assert graded.count(f'"{marks} of 10 marks') == len(problems)
+                rows.append([name, "within budget" if marks == 10 else "plain loops", each, each * 150 / 60])
+    print(ml.plots.table(rows, ["", "answers", "one submission, s", "150 of them, minutes"]))
+
+
 if __name__ == "__main__":
-    sections = {f.__name__: f for f in (matmul, start, simulator, ladder, transposes, verbs, shaped, repairs)}
+    sections = {
+        f.__name__: f for f in (matmul, start, simulator, ladder, transposes, verbs, shaped, repairs, grading)
+    }
     if unknown := set(sys.argv[1:]) - sections.keys():
         sys.exit(f"There is no section {min(unknown)}. Choose from: {', '.join(sections)}.")
     print(ml.this_machine(), f"BLAS      {blas_name()}", f"kernel    {kernels.block_sizes()}", sep="\n")

@@ -1,0 +1,49 @@
+"""`python -m matlab_lib.classroom FOLDER` writes an nbgrader course."""
+
+import argparse
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+from ..launcher.files import put
+from .assignments import course_files
+from .problems import TERMS
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m matlab_lib.classroom",
+        description="Write an nbgrader course with three homework assignments. No file is overwritten.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("folder", type=Path)
+    parser.add_argument(
+        "--seed", type=int, default=0, help=f"picks the shapes and caches. They repeat after {TERMS} seeds"
+    )
+    options = parser.parse_args()
+    if options.seed < 0:
+        parser.error("--seed must be 0 or more")
+    folder = options.folder.expanduser()
+    try:
+        for name, contents in course_files(options.seed).items():
+            path = folder / name
+            if not os.path.lexists(path):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                put(path, contents)
+                print(f"Wrote {path}.")
+            elif path.is_file() and path.read_bytes() == contents:
+                print(f"{path} is there already.")
+            else:
+                print(f"Kept your {path}, which is not what seed {options.seed} would write.")
+                if name == "nbgrader_config.py" and b"MarkAnswers" not in path.read_bytes():
+                    print("  It lacks MarkAnswers, without which a student's cell can change a mark.")
+                    print("  Write a course in a new folder, and copy the settings from there.")
+    except OSError as error:
+        sys.exit(f"Cannot write the course in {folder}: {error.strerror or error}. Name another folder.")
+    if not importlib.util.find_spec("nbgrader"):
+        print("To hand it out and mark it, install nbgrader: python -m pip install nbgrader")
+
+
+if __name__ == "__main__":
+    main()
