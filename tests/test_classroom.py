@@ -103,6 +103,8 @@ def course(tmp_path_factory):
             notebook.cells[-1].metadata.nbgrader.points = 100
         if student == "right":
             del notebook.cells[-1]  # a slip of the hand
+        if student == "over":
+            notebook.cells += [new_code_cell(c.source, metadata=c.metadata) for c in notebook.cells[-2:]]
         if sources:
             (path := course / f"submitted/{student}/lanes").mkdir(parents=True)
             nbformat.write(notebook, path / "lanes.ipynb")

@@ -250,10 +250,15 @@ def grading() -> None:
     from matlab_lib.classroom.assignments import ASSIGNMENTS
 
     students, rows = 3, []
+    # nbgrader looks for its helpers on the path.
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     with tempfile.TemporaryDirectory() as course:
 
         def run(*words: str) -> None:
-            subprocess.run([sys.executable, "-m", *words], cwd=course, check=True, capture_output=True)
+            command = [sys.executable, "-m", *words]
+            done = subprocess.run(command, cwd=course, env=env, capture_output=True, text=True)
+            if done.returncode:
+                sys.exit(done.stderr)
 
         run("matlab_lib.classroom", ".")
         for name, (*_, problems) in ASSIGNMENTS.items():

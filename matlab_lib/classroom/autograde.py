@@ -17,7 +17,7 @@ import psutil
 from nbformat import NotebookNode
 from nbformat.v4 import new_output
 from nbgrader import utils
-from nbgrader.preprocessors import Execute
+from nbgrader.preprocessors import DeduplicateIds, Execute
 
 from .answers import defines, marked_name
 from .sitting import RESULT
@@ -25,6 +25,17 @@ from .sitting import RESULT
 
 def _is_test(cell: NotebookNode) -> bool:
     return cell.cell_type == "code" and utils.is_grade(cell) and not utils.is_solution(cell)
+
+
+class ForgetCopies(DeduplicateIds):
+    """Makes a duplicated cell an ordinary one. nbgrader leaves it empty metadata, and then fails on that."""
+
+    def preprocess(self, nb: NotebookNode, resources: Any) -> tuple[NotebookNode, Any]:
+        nb, resources = super().preprocess(nb, resources)
+        for cell in nb.cells:
+            if "grade_id" not in cell.metadata.get("nbgrader", {}):
+                cell.metadata.pop("nbgrader", None)
+        return nb, resources
 
 
 class MarkAnswers(Execute):
