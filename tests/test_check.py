@@ -243,7 +243,7 @@ def test_a_mistake_that_needs_two_large_sizes_is_found():
 
 def test_the_whole_report():
     assert str(ml.check(typed(PLAIN, "i * K", "i * N"))).splitlines() == [
-        "kernel is wrong. The smallest shape that fails is M = 2, N = 1, K = 2.",
+        "kernel is wrong. The smallest failing shape tried is M = 2, N = 1, K = 2.",
         "",
         "  a             b         expected c    actual (* is wrong)",
         "  [  5  -8 ]    [ -8 ]    [ -64 ]       [ -64 ]",

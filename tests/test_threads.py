@@ -1,6 +1,7 @@
 """Parallel loops: races are found without luck, and what has none runs on real threads."""
 
 import json
+import re
 from dataclasses import replace
 
 import numba
@@ -205,3 +206,60 @@ def test_packed_has_no_race_and_no_hidden_attributes(transposed):
         shapes=[(1, 1, 1), (2, 3, 5), (13, 20, 11), (31, 41, 29)],
     )
     assert str(ml.check(kernel, task=task)).endswith("shapes.") and not vars(kernel)
+
+
+SHARES = """
+def kernel(a, b, c, M, N, K):
+    held = {made}
+    for i in ml.prange(M):
+        for j in range(N):
+            if M >= {least}:
+                {change}
+            for k in range(K):
+                c[i * N + j] += a[i * K + k] * b[k * N + j]
+"""
+
+
+@pytest.mark.parametrize(
+    ("making", "change", "least"),
+    [
+        ("[0.0]", "held[0] = a[i]", 1),
+        ("[[0.0], [0.0]]", "held[1][0] = a[i]", 100),
+        ("[0.0]", "held.append(a[i]); c[i * N + j] += 0; held.pop()", 1),
+        ("[0]", "held.append(j)", 100),
+        ("{0: 0.0}", "held[0] = a[i]", 1),
+        ("np.zeros(1, np.int64)", "held[0] = j + 1", 100),
+        ("SPARE", "note(a[i])", 1),
+        ("0", "c[held] += 0; held += 1", 1),
+    ],
+)
+def test_a_loop_that_changes_what_no_probe_hears_is_not_passed(making, change, least):
+    text = "def note(x):\n    SPARE[0] = x\n" + SHARES.format(made=making, change=change, least=least)
+    report = ml.check(typed(text, SPARE=np.zeros(1)))
+    assert not report and "may have a data race" in str(report) and re.search("held|SPARE", str(report))
+
+
+@pytest.mark.parametrize(
+    ("making", "change"),
+    [
+        ("[0, 1]", "own = [0.0]; own[held[0]] = a[i]"),
+        ("0.0", "held = max(held, a[i])"),
+        ("0.0", "held -= a[i]"),
+        ("simd.splat(0, 4)", "held = simd.fma(simd.splat(a[i], 4), simd.splat(1, 4), held)"),
+    ],
+)
+def test_reading_a_shared_list_is_no_race_and_nor_is_any_reduction(making, change):
+    assert ml.check(made(SHARES.format(made=making, change=change, least=1)), task=quick(tasks.product))
+
+
+def test_a_prange_that_is_imported_inside_the_kernel_is_not_passed():
+    kernel = made(
+        DEPTH, "    for k in ml.prange", "    from numba import prange as split\n    for k in split"
+    )
+    assert "Import it outside" in str(ml.check(kernel, task=quick(tasks.product)))
+
+
+def test_a_reduction_may_subtract():
+    kernel = made(SUMS.replace("count += 1", "count -= 1").replace("count - K", "count + K"))
+    (x,), y = pair(1, 1, 1001)
+    assert run_in(replace(MACHINE, threads=3), kernel, x, y, [0], 1001).memories[2].array == x @ y

@@ -33,6 +33,7 @@ class Outcome:
     returned_memory: Memory | None = None  # the buffer that `returned` is a view of, if that is known
     lines: int = 0  # of Python, with work on whole arrays counted as several
     turns: int = 0  # of loops in machine code, if the budget limits them
+    doubt: str = ""  # what the compiler saw in a parallel loop that may be a race
 
     def answer(self, arguments: Arguments, shape: Shape) -> np.ndarray:
         """What the kernel stored in its output or, if it was given none, returned."""

@@ -9,6 +9,8 @@ from ..core.memory import Memory
 from ..engines.guard import Stop
 from ..engines.probe import WRITES, Turn
 from ..errors import DataRace
+from ..parallel import CHANGES
+from .unwatched import Unwatched
 from .writers import Element, Witness
 
 
@@ -25,17 +27,28 @@ class _Touch:
 class RaceFinder(Witness):
     def begin(self) -> None:
         super().begin()
+        self._turn: Turn | None = None
+        self._unwatched = Unwatched()
         self.shared(None)
 
+    @property
+    def doubt(self) -> str:
+        return self._unwatched.changed and CHANGES.format(self._unwatched.changed)
+
     def shared(self, turn: Turn | None) -> None:
+        self._unwatched.look()
+        if turn and not self._turn:
+            self._unwatched.remember()
         self._turn = turn
         if turn is None:
+            self._unwatched.forget()
             self._first: dict[str, dict[Element, _Touch]] = {"reads": {}, "writes": {}}
 
     def accessed(self, kind: str, memory: Memory, offsets: Sequence[int]) -> None:
         super().accessed(kind, memory, offsets)
         if not self._turn:
             return
+        self._unwatched.look()
         touch = _Touch(self._turn, "writes" if kind in WRITES else "reads", source.running_line())
         for offset in offsets:
             self._first[touch.verb].setdefault((memory, offset), touch)

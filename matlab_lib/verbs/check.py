@@ -1,9 +1,11 @@
 """Is a kernel right? If it is not: where does it first go wrong, and why? No other verb decides that."""
 
+import dis
 import io
 import textwrap
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from types import CodeType
 
 import numpy as np
 
@@ -77,10 +79,21 @@ def judge(kernel: Kernel, task: Task | None) -> tuple[Report, Exam | None]:
         return Report(False, "\n".join(lines)), None
     if trial := exam.first_failure():
         report = _failure(exam, trial)
-        return replace(
-            report, text="\n".join([report.text, *(_other_task(kernel) if is_assumed else ())])
-        ), exam
+        others = _other_task(kernel) if is_assumed and not isinstance(trial.error, TooManySteps) else []
+        return replace(report, text="\n".join([report.text, *others])), exam
+    program = exam.program
+    if not program.is_parallel and any(_imports_prange(code) for code in program.codes):
+        exam.doubt = "It imports prange inside a function, where it cannot be followed. Import it outside."
+    if exam.doubt:
+        heading = f"There is no verdict on {program.name}: its parallel loop may have a data race."
+        return Report(False, "\n".join([heading, *textwrap.wrap(exam.doubt, 90)])), exam
     return _success(exam), exam
+
+
+def _imports_prange(code: CodeType) -> bool:
+    return "prange" in code.co_names and any(
+        step.opname == "IMPORT_NAME" for step in dis.get_instructions(code)
+    )
 
 
 def exam_of(kernel: Kernel, task: Task) -> Exam:
@@ -169,7 +182,7 @@ def _failure(exam: Exam, trial: Trial) -> Report:
         does = "returns nothing" if exam.returns else f"writes nothing to {trial.buffers[-1].name}"
         return Report(False, f"{name} {does} yet. Fill it in and run it again.", sizes)
     verdict = "rounds more than check allows" if cause == ROUNDING else "is wrong"
-    lines = [f"{name} {verdict}. The smallest shape that fails is {at}."]
+    lines = [f"{name} {verdict}. The smallest failing shape tried is {at}."]
     if isinstance(error, BoundsError):
         lines.append(f"Out of bounds: {error}")
     elif isinstance(error, KernelError):

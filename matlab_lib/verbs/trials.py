@@ -126,6 +126,7 @@ class Exam:
         )
         self.uncompiled: KernelError | None = None  # why its machine code is of no use
         self.passed: list[Sizes] = []
+        self.doubt = ""  # why its parallel loops cannot be cleared of races
         self._lines = self._work = 0  # of the large shapes that ran in Python
 
     @property
@@ -147,6 +148,7 @@ class Exam:
         try:
             outcome = engines.run(self.program, arguments, witness, replace(budget, output=output))
             buffers, returned = outcome.memories, outcome.returned
+            self.doubt = self.doubt or outcome.doubt or getattr(witness, "doubt", "")
             values = outcome.answer(arguments, shape).ravel()
             made = outcome.returned_memory
             is_whole = (
@@ -190,7 +192,11 @@ class Exam:
                 trial = self._confirmed(case) if is_compiled and not self.uncompiled else self.in_python(case)
                 if trial.failed:
                     return trial
+            if self.doubt:
+                return None
             self.passed.append(sizes)
+        if self.program.is_parallel and not (is_worth_compiling or self.doubt):  # for the compiler's doubts
+            self.in_machine_code(case_of(task, task.shapes[0], FRACTIONS))
         return None
 
     def _cases(self, sizes: Sizes, is_compiled: bool) -> Iterator[Case]:

@@ -56,6 +56,11 @@ def _slivers_of(a: np.ndarray) -> np.ndarray:
     return whole.reshape(-1, MR, a.shape[1]).transpose(0, 2, 1).ravel()
 
 
+def _with_no_gaps(a: np.ndarray) -> np.ndarray:
+    groups = [a[top : top + MR].T.ravel() for top in range(0, len(a), MR)]
+    return np.concatenate([*groups, np.zeros(-len(a) % MR * a.shape[1])])
+
+
 _packing = Task(
     {"a": "M K", "out": "(M+5)//6*6*K"},
     "M K",
@@ -65,7 +70,8 @@ _packing = Task(
     mistakes={
         "The rows are still end to end. The six elements of a column belong side by side.": (
             lambda a: np.pad(a, ((0, -len(a) % MR), (0, 0))).ravel()
-        )
+        ),
+        "A short last group is packed too tightly. Each of its columns takes six places too.": _with_no_gaps,
     },
 )
 

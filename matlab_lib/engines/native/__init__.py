@@ -45,13 +45,13 @@ def run_each(
     job = snapshot(program), cases, mode, probe.caches if probe else (), replace(budget, output=None)
     results = worker.call(_run_each, *job, on_told=probe.turned if probe else None)
     outcomes = []
-    for (changed, returned, turns), case in zip(results, cases, strict=True):
+    for (changed, returned, turns, doubt), case in zip(results, cases, strict=True):
         if probe:
             probe.begin()
             probe.tallied(returned[0])
             probe.left_out += returned[1]
         memories = [after or before for after, before in zip(changed, case.memories, strict=True)]
-        outcomes.append(Outcome(memories, None if probe else returned, turns=turns))
+        outcomes.append(Outcome(memories, None if probe else returned, turns=turns, doubt=doubt))
     return outcomes
 
 
@@ -74,7 +74,7 @@ def _run_each(
             returned = find_races(code, own) if mode == "raced" else call(own.views)
         pairs = zip(own.memories, case.memories, strict=True)
         changed = [None if caches or after.has_values_of(before) else after for after, before in pairs]
-        results.append((changed, returned, code.turned))
+        results.append((changed, returned, code.turned, code.doubt))
     return results
 
 

@@ -60,6 +60,7 @@ class Build:
     list_stores: set[int] = field(default_factory=set)  # the sites that put a float or a vector in a list
     is_parallel: bool = False
     obstacle: KernelError | None = None  # why a parallel loop cannot be shared
+    doubt: str = ""  # why it cannot be cleared of races
     meter: "Meter | None" = None
     _site_of: dict[tuple[CodeType, int], int] = field(default_factory=dict)
 

@@ -8,13 +8,29 @@ import numba
 from numba import types
 from numba.core import analysis, callconv, cgutils, ir
 
+from ... import simd
 from ...core.limits import THREADS
+from ...parallel import CARRIES, CHANGES
 from . import ledger, team
-from .buffers import INT, call, word
+from .buffers import INT, BufferType, call, word
 from .build import MODEL, PARALLEL
 from .rewriting import callee, definition
 
-_ADDS = (operator.add, operator.iadd)
+_ADDS, _SUBTRACTS = (operator.add, operator.iadd), (operator.sub, operator.isub)
+_CHANGING = {
+    "add",
+    "append",
+    "clear",
+    "extend",
+    "fill",
+    "insert",
+    "pop",
+    "remove",
+    "reverse",
+    "sort",
+    "update",
+}
+_REDUCTIONS = (_ADDS + _SUBTRACTS, (operator.mul, operator.imul), (min, simd.minimum), (max, simd.maximum))
 
 
 @dataclass
@@ -27,6 +43,7 @@ class ParallelLoop:
     inputs: list[str]  # the variables that it only reads
     sums: list[str]
     obstacle: str  # why it cannot be shared, or ""
+    doubt: str  # why it may have a race that no buffer would show, or ""
     flag: Any = None  # set while this is the outermost of those running
 
 
@@ -54,7 +71,12 @@ def parallel_loops(func_ir: Any, typemap: Any) -> tuple[list[ParallelLoop], list
         assigned, used = (
             set().union(*(each[label] for label in loop.body)) for each in (uses.defmap, uses.usemap)
         )
-        sums, obstacle = sorted(live & assigned), ""
+        sums, obstacle, doubt = sorted(live & assigned), "", ""
+        body = [
+            each for label in sorted(loop.body) for each in blocks[label].body if type(each) is not ir.Del
+        ]
+        if changed := _changed(func_ir, typemap, live - assigned, body):
+            obstacle, doubt = f"it changes {changed}, which all the turns share", CHANGES.format(changed)
         if any(
             after not in loop.body
             for label in loop.body - {test}
@@ -63,11 +85,12 @@ def parallel_loops(func_ir: Any, typemap: Any) -> tuple[list[ParallelLoop], list
         ):
             obstacle = "it has a break or a return"
         for name in sums:
-            if not (
-                isinstance(typemap[name], types.Float | types.Integer)
-                and _is_sum(name, [blocks[label] for label in loop.body])
-            ):
-                obstacle = f"{name.partition('.')[0]} is carried from turn to turn, and is not just a sum"
+            shown = name.partition(".")[0]
+            kinds = [kind for kind in _REDUCTIONS if _only_gets(func_ir, name, kind, body)]
+            if not kinds:
+                doubt = CARRIES.format(shown)
+            if not (isinstance(typemap[name], types.Float | types.Integer) and kinds == [_REDUCTIONS[0]]):
+                obstacle = f"{shown} is carried from turn to turn, and is not just a sum of single numbers"
         raising = {label for label in loop.exits if _raises(blocks[label])} - {
             after for after, _ in cfg.successors(test)
         }
@@ -82,6 +105,7 @@ def parallel_loops(func_ir: Any, typemap: Any) -> tuple[list[ParallelLoop], list
                 sorted(live & used - assigned),
                 sums,
                 obstacle,
+                doubt,
             )
         )
     return found, list(strays.values())
@@ -91,23 +115,42 @@ def _raises(block: Any) -> bool:
     return isinstance(block.terminator, ir.StaticRaise | ir.DynamicRaise)
 
 
-def _is_sum(name: str, blocks: list) -> bool:
-    """Whether the loop does nothing with this variable, or with what it becomes, but add to it."""
-    statements = [each for block in blocks for each in block.body if not isinstance(each, ir.Del)]
+def _only_gets(func_ir: Any, name: str, functions: tuple, body: list) -> bool:
+    """Whether the loop uses this variable, and what it becomes, only to give it more with these functions."""
     running = {name}
 
     def continues(statement: Any) -> bool:
         value = statement.value if isinstance(statement, ir.Assign) else None
-        if isinstance(value, ir.Expr) and value.op in ("binop", "inplace_binop") and value.fn in _ADDS:
-            return (value.lhs.name in running) != (value.rhs.name in running)
+        if isinstance(value, ir.Expr) and value.op in ("binop", "inplace_binop") and value.fn in functions:
+            is_left, is_right = value.lhs.name in running, value.rhs.name in running
+            return is_left != is_right and not (is_right and value.fn in _SUBTRACTS)
+        if isinstance(value, ir.Expr) and value.op == "call":
+            function = getattr(callee(func_ir, value.func), "__name__", "")
+            given = [arg.name in running for arg in value.args]
+            is_fma = function == "fma" and operator.add in functions and given == [False, False, True]
+            return is_fma or (function in [each.__name__ for each in functions] and sum(given) == 1)
         return isinstance(value, ir.Var) and value.name in running
 
-    while grown := {each.target.name for each in statements if continues(each)} - running:
+    while grown := {each.target.name for each in body if continues(each)} - running:
         running |= grown
-    return all(
-        continues(each) or not running & {variable.name for variable in each.list_vars()}
-        for each in statements
-    )
+    return all(continues(each) or not running & {one.name for one in each.list_vars()} for each in body)
+
+
+def _changed(func_ir: Any, typemap: Any, shared: set[str], body: list) -> str:
+    """The name of a shared list, dict or array that the loop changes, other than a buffer."""
+    for each in body:
+        target = each.target if isinstance(each, ir.SetItem | ir.StaticSetItem) else None
+        if getattr(getattr(each, "value", None), "op", "") == "getattr" and each.value.attr in _CHANGING:
+            target = each.value.value
+        if target is None or isinstance(typemap[target.name], BufferType):
+            continue
+        while target.name not in shared and getattr(found := definition(func_ir, target), "op", "").endswith(
+            "getitem"
+        ):
+            target = found.value
+        if target.name in shared:
+            return target.name.partition(".")[0]
+    return ""
 
 
 def fork(lower: Any, loop: ParallelLoop) -> None:

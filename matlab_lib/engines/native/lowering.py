@@ -38,6 +38,7 @@ class Lower(lowering.Lower):
         self.build.is_parallel |= bool(self.loops)
 
     def enter(self, loop: ParallelLoop) -> None:
+        self.build.doubt = self.build.doubt or loop.doubt
         if loop.obstacle:
             self.build.obstacle = KernelError(f"Threads cannot share this loop, because {loop.obstacle}.")
             self.build.obstacle.place = self.build.sites[self.builder.site]
