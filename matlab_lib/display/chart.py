@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import interrupts
 from ..machine import measured
+from . import slides
 from .drawing import THEME, image, printable, theme_rules
 
 if TYPE_CHECKING:
@@ -55,6 +56,11 @@ class Chart:
         with interrupts.held():
             self._figure.savefig(file := io.BytesIO(), format="png", dpi=130)
         return file.getvalue()
+
+    def save(self, path: slides.FilePath) -> None:
+        """Write it to an .svg or .png file, in the light colours."""
+        svg = slides.in_light_colours(self._svg)
+        slides.write(path, "a chart", {".svg": lambda: svg, ".png": lambda: self.png})
 
     def _repr_html_(self) -> str:
         # The layout depends on the machine and its fonts, so comments around the image put it between the

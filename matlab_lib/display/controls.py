@@ -7,7 +7,10 @@ from typing import Any
 
 import ipywidgets
 
+from ..linalg.view import View
 from .player import Player, PlayerWidget, bundle
+from .slides import FilePath
+from .view import draw
 
 
 class Explorer:
@@ -27,6 +30,14 @@ class Explorer:
         row = ipywidgets.HBox(list(self.controls.values()), layout={"flex_flow": "row wrap"})
         self._box = ipywidgets.VBox([row, self._picture, self._player])
         self._box.add_class("ml-explorer")
+
+    def save(self, path: FilePath) -> None:
+        """Save the player or picture that the controls are now set to. The controls are left out."""
+        result = self._result()
+        picture = draw(result) if isinstance(result, View) else result
+        if not hasattr(picture, "save"):
+            raise TypeError(f"a {type(result).__name__} cannot be saved")
+        picture.save(path)
 
     def _result(self) -> Any:
         result = self._function(**{name: control.value for name, control in self.controls.items()})

@@ -4,13 +4,15 @@ import base64
 import math
 import re
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from html import escape
 from importlib.resources import files
 from typing import SupportsFloat
 
 import numpy as np
+
+from . import slides
 
 # One meaning for each colour, throughout the course. They are told apart with any colour blindness.
 PALETTE = {
@@ -86,6 +88,18 @@ class Picture:
             f'width="{self.width + 16:g}">'
             f"<style>{theme_rules(THEME)}{stylesheet()}</style>{self.body}</svg>"
         )
+
+    def save(self, path: slides.FilePath) -> None:
+        """Write it to an .svg file, in the light colours."""
+        slides.write(path, "this picture", {".svg": self._on_paper})
+
+    def _on_paper(self) -> str:
+        """With its height, paper and spaces spelt out, which only a browser can do without."""
+        size = f'width="{self.width + 16:g}" height="{self.height + 16:g}"'
+        paper = f'<rect x="-8" y="-8" {size} fill="var(--paper)"/>'
+        opening = f'<svg xml:space="preserve" height="{self.height + 16:g}" '
+        svg = replace(self, body=paper + self.body).svg()
+        return slides.in_light_colours(svg.replace("<svg ", opening, 1))
 
     def _repr_html_(self) -> str:
         return image(self.svg(), (self.width + 16) * LEAST_SCALE, self.alt)

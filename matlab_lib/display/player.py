@@ -13,10 +13,11 @@ from ..machine import Cache
 from ..probes.cache import checked_cache
 from ..probes.trace import Trace
 from ..saving import live_view
+from . import slides
 from .board import SLOT_HEIGHT, SLOT_WIDTH
-from .drawing import LEAST_SCALE, asset, stylesheet
+from .drawing import LEAST_SCALE, asset, printable, stylesheet
 from .script import STALL, write_script
-from .still import draw_still
+from .still import draw_still, outside_a_notebook
 from .timeline import last_tick, miss_ticks, opening_tick, telling_tick, units_of
 
 # A widget is sent as one module, so these are joined, and each may use the names of those before it.
@@ -67,6 +68,12 @@ class Player:
             "least_scale": LEAST_SCALE,
         }
         self.json = json.dumps(show, separators=(",", ":"), default=vars)
+
+    def save(self, path: slides.FilePath) -> None:
+        """Write it to one .html file that plays with nothing else, or its still to an .svg file."""
+        still, script, styles = outside_a_notebook(self._still), PlayerWidget._esm, PlayerWidget._css
+        page = slides.player_page(printable(repr(self)), still._repr_html_(), self.json, script, styles)
+        slides.write(path, "a player", {".html": lambda: page, ".svg": still._on_paper})
 
     def __repr__(self) -> str:
         return repr(self._still)

@@ -1,6 +1,7 @@
 """One frame of the player as a picture, for a saved notebook."""
 
 from collections import Counter
+from dataclasses import replace
 
 from ..errors import counted
 from .drawing import WIDTH, Picture, cell_text, paragraph, rect, text
@@ -27,6 +28,11 @@ def draw_still(scripts: list[Script], tick: int, unit: Unit) -> Picture:
     when = "at the end" if tick == last_tick(scripts) else "part of the way through"
     alt = f"{names}, {when}: each matrix as a grid and as memory, and the current line of code"
     return Picture("".join(parts), WIDTH, height + 22, alt, "\n".join(summaries))
+
+
+def outside_a_notebook(still: Picture) -> Picture:
+    """Without its last line, which says to run the cell."""
+    return replace(still, body=still.body[: still.body.rindex("<text")], height=still.height - 18)
 
 
 def _title(frame: Frame) -> tuple[str, float]:
