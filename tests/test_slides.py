@@ -107,3 +107,8 @@ def test_a_saved_player_plays_from_a_disk_with_nothing_else(make, ending, tmp_pa
         page = browser.new_page(java_script_enabled=False)
         page.goto(path.as_uri())
         expect(page.locator("img")).to_be_visible()
+
+
+def test_a_view_saves_its_picture(tmp_path):
+    ml.View([7, 8, 9, 654], (2, 2)).save(tmp_path / "view.svg")
+    assert ">654<" in (tmp_path / "view.svg").read_text(encoding="utf-8")

@@ -1,6 +1,7 @@
 """A view: a buffer, a shape, strides and an offset. It is how NumPy and PyTorch describe an array."""
 
 import math
+import os
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -175,6 +176,12 @@ class View:
         from ..display.view import draw
 
         return draw(self)._repr_html_()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write its picture to an .svg file."""
+        from ..display.view import draw
+
+        draw(self).save(path)
 
     def _alias(self, shape: Iterable[int], strides: Iterable[int], offset: int) -> "View":
         """A view of elements that this one reaches, so that nothing needs checking again."""

@@ -116,9 +116,10 @@ def known(value: Any) -> Any:
         return tuple(map(known, value))
     if type(value) in (FunctionType, ModuleType, partial) or any(value is each for each in _BUILT_IN):
         return value
-    return Opaque(
-        "is a function that it does not know" if callable(value) else f"is of type {type(value).__name__}"
-    )
+    is_class = isinstance(value, type) and value.__module__ != "builtins"  # `enumerate` is used as a function
+    if callable(value) and not is_class:
+        return Opaque("is a function that it does not know")
+    return Opaque(f"is of type {type(value).__name__}")
 
 
 def attribute_of(owner: Any, name: str) -> Any:
