@@ -9,13 +9,14 @@ import nbformat
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
-# Their judges simulate 377 million terms, and read a kernel's assembly.
-NEED_MACHINE_CODE = {"block-sizes", "named-sums"}
+# The first judge simulates 377 million terms, and the second reads a kernel's assembly. The last two search
+# a whole product for data races, which takes minutes in a browser.
+NEED_MACHINE_CODE = {"block-sizes", "named-sums", "find-the-race", "own-threads"}
 
 KERNEL = {"name": "python", "display_name": "Python (Pyodide)", "language": "python"}
 HOW_IT_RUNS = """\
 Edit a cell and press **Shift+Enter** to run it. Python runs in your browser, and takes a moment to start. \
-Nothing is compiled here, so a verdict on a kernel can take half a minute.
+Nothing is compiled here, so a verdict on a kernel can take half a minute, or minutes with `ml.prange`.
 
 Your edits are kept in this browser. A cell cannot be interrupted: the course's tools stop an endless \
 kernel by themselves, and **Kernel > Restart Kernel** stops anything else."""
