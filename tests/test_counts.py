@@ -4,6 +4,7 @@ import array
 import collections
 import copy
 import fractions
+import gc
 from dataclasses import replace
 
 import numpy as np
@@ -198,3 +199,12 @@ def test_a_result_that_is_returned_as_a_view_meets_no_budget_of_misses(ending, i
     """)
     report = ml.check(kernel, task=tasks.transpose.within((8, 4), misses=1000, cache=ml.TOY_CACHE))
     assert bool(report) == is_met and ("returned as a view" in str(report)) != is_met
+
+
+def test_a_callback_of_the_garbage_collector_is_not_taken_for_the_kernel():
+    gc.callbacks.append(typed("def kernel(phase, info):\n    phase = info"))
+    try:
+        (gap,) = ml.trace(typed(LOOPS, "pass", "b = [list(b), gc.collect()][0]", gc=gc), *square(12)).left_out
+    finally:
+        gc.callbacks.pop()
+    assert "list(b)" in gap.place.text

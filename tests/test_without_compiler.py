@@ -113,6 +113,11 @@ print(refusal(ml.simulate, ml.kernels.ijk, *square(200)))
     assert said.splitlines()[:-1] == [f"{subject} {INSTALL}" for subject in subjects]
 
 
+def test_a_chart_says_what_it_needs(bare):
+    said = bare('print(refusal(ml.plots.bars, {"ijk": 1}, title="Rates", x="GFLOP/s"))')
+    assert said.startswith("A chart needs Matplotlib")
+
+
 def test_an_endless_kernel_is_stopped(bare):
     said = bare("""
 print(ml.check(endless))

@@ -5,9 +5,11 @@ import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from .. import interrupts
+from ..errors import KernelError
 from ..machine import measured
 from . import slides
 from .drawing import THEME, image, printable, theme_rules
@@ -74,6 +76,8 @@ class Chart:
 @interrupts.held()  # Matplotlib loads in pieces as it draws, and half a piece stays broken
 def chart(title: str, height: float, draw: Callable[["Figure"], None]) -> Chart:
     """`height` is in inches."""
+    if not find_spec("matplotlib"):  # as in a browser
+        raise KernelError("A chart needs Matplotlib, and so needs the course installed on your computer.")
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 

@@ -1,6 +1,7 @@
 """Keeps an interpreted kernel within its lines, its time and its memory, whatever it catches."""
 
 import dis
+import gc
 import sys
 import traceback
 from collections.abc import Callable
@@ -46,6 +47,12 @@ def _jumps_on_the_spot(code: CodeType) -> bool:
     return any(
         step.opcode == _JUMPS_BACK and step.argval == step.offset for step in dis.get_instructions(code)
     )
+
+
+def _is_collectors(frame: FrameType) -> bool:
+    """Another package's callback, which the garbage collector may run in the middle of a kernel's line."""
+    is_callback = any(getattr(callback, "__code__", None) is frame.f_code for callback in gc.callbacks)
+    return is_callback and source.IS_KERNEL not in frame.f_globals
 
 
 def guarded(call: Callable[[], Any], name: str, lines: int, seconds: float, run: Run) -> tuple[Any, int]:
@@ -111,7 +118,7 @@ def guarded(call: Callable[[], Any], name: str, lines: int, seconds: float, run:
 
     def entered(frame: FrameType, event: str) -> Callable | None:
         nonlocal room
-        if not source.is_kernel_scope(frame.f_globals):
+        if not source.is_kernel_scope(frame.f_globals) or _is_collectors(frame):
             library.add(id(frame.f_globals))
             return None
         if _jumps_on_the_spot(frame.f_code):

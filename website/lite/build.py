@@ -57,7 +57,8 @@ def write_json(path: Path, value: object) -> None:
 
 def add_to_head(page: Path) -> None:
     script, html = (path.read_text(encoding="utf-8") for path in (runtime.HERE / "opening.js", page))
-    added = f"<style>{STYLE}</style>\n<script>\n{script}</script>\n"
+    icon = '<link rel="icon" href="../tree/favicon.ico">'  # or a browser asks the host's root for one
+    added = f"{icon}\n<style>{STYLE}</style>\n<script>\n{script}</script>\n"
     page.write_text(html.replace("</head>", f"{added}</head>"), encoding="utf-8")
 
 
