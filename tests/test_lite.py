@@ -219,5 +219,8 @@ def verdicts(playground, new_reader, links, request):
 def test_the_starter_fails_and_the_solution_passes(verdicts, exercise):
     on_starter, starter_passes, on_solution, solution_passes = verdicts[exercise]
     assert starter_passes == "False" and "Traceback" not in on_starter, on_starter
-    assert solution_passes == "True" and re.match(r"Right: |\w+ is right on", on_solution), on_solution
+    verdict = re.search(
+        r"(?m)^(Right: |\w+ is right on)", on_solution
+    )  # a solution may print something first
+    assert solution_passes == "True" and verdict, on_solution
     assert "machine code" not in on_starter + on_solution
