@@ -1,6 +1,7 @@
 """What the prover knows about a value, and how that carries through arithmetic."""
 
 import ast
+import builtins
 import math
 import operator
 from dataclasses import dataclass
@@ -116,7 +117,7 @@ def known(value: Any) -> Any:
         return tuple(map(known, value))
     if type(value) in (FunctionType, ModuleType, partial) or any(value is each for each in _BUILT_IN):
         return value
-    is_class = isinstance(value, type) and value.__module__ != "builtins"  # `enumerate` is used as a function
+    is_class = isinstance(value, type) and not hasattr(builtins, value.__name__)  # such as `enumerate`
     if callable(value) and not is_class:
         return Opaque("is a function that it does not know")
     return Opaque(f"is of type {type(value).__name__}")
