@@ -2,14 +2,14 @@
 
 from ..errors import LimitError
 from ..kernels.naming import Kernel
-from ..verbs.check import exam_of, traced_at
+from ..verbs.check import exam_of, sizes_in_words, traced_at
 from ..verbs.tasks import Sizes, Task
 from .judging import Demand, NotYet
 
 
 def even_shares(task: Task, sizes: Sizes, most: float) -> Demand:
     """The busiest thread, which also does all that is outside the parallel loops, has at most this share."""
-    at = ", ".join(f"{name} = {size}" for name, size in task.named(sizes).items())
+    at = sizes_in_words(task, sizes)
 
     def demand(kernel: Kernel) -> str:
         if not exam_of(kernel, task).program.is_parallel:

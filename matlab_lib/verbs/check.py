@@ -119,7 +119,7 @@ def _other_task(kernel: Kernel) -> list[str]:
     return []
 
 
-def _at(task: Task, sizes: Sizes) -> str:
+def sizes_in_words(task: Task, sizes: Sizes) -> str:
     return ", ".join(f"{name} = {size}" for name, size in task.named(sizes).items())
 
 
@@ -167,7 +167,7 @@ def _out_of_reach(exam: Exam) -> list[str]:
 
 def _failure(exam: Exam, trial: Trial) -> Report:
     name, sizes = exam.program.name, trial.case.sizes
-    at, error = _at(exam.task, sizes), trial.error
+    at, error = sizes_in_words(exam.task, sizes), trial.error
     # Machine code is allowed as many turns as Python is lines, so it might have finished.
     is_unreached = isinstance(error, TooManySteps | OutOfTime) and isinstance(exam.uncompiled, NoCompiler)
     if is_unreached or isinstance(error, OutOfTime):
@@ -225,7 +225,7 @@ def _wrong_values(trial: Trial) -> list[str]:
 
 def _spending(exam: Exam, budget: Budget) -> tuple[Count, str]:
     arguments = exam.arguments(case := case_of(exam.task, budget.sizes, FRACTIONS))
-    label = f"{budget.what.replace('_', ' ').capitalize()} at {_at(exam.task, budget.sizes)}"
+    label = f"{budget.what.replace('_', ' ').capitalize()} at {sizes_in_words(exam.task, budget.sizes)}"
     in_python, detail = replace(count.IN_PYTHON, output=io.StringIO()), ""
     try:
         if budget.cache and budget.what == "misses":
