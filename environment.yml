@@ -7,10 +7,10 @@ dependencies:
   - python=3.11
   - anywidget>=0.9
   - cloudpickle>=3.0
-  - ipywidgets>=8.1
+  - ipywidgets>=7.7.1
   - jupyterlab>=4.2
   - matplotlib-base>=3.8
-  - numba>=0.68
+  - numba>=0.61.2
   - numpy>=2.0
   - psutil>=5.9
   - threadpoolctl>=3.5

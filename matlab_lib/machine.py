@@ -1,17 +1,14 @@
 """This computer's caches, vector registers and usable cores."""
 
-import math
+import contextlib
 import os
-import platform
-import subprocess
-import sys
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 
+from . import system
 from .errors import LimitError, NoCompiler, whole_number
 
 try:
@@ -66,6 +63,7 @@ class Cache:
 
 TOY_CACHE = Cache(256, 16)
 TLB = Cache(64 * 4096, 4096)  # a typical first level: 64 pages
+ASSUMED_WAYS = 8
 DEFAULT_CACHES = (Cache(32 * 1024, 64, 8), Cache(512 * 1024, 64, 8), Cache(8 * 1024 * 1024, 64, 16))
 
 # Floats per vector register, and the number of those registers.
@@ -81,16 +79,33 @@ class Machine:
     cores: int
     caches: tuple[Cache, ...]  # the data caches, nearest first
     caches_detected: bool  # false if the system would not tell, and `caches` is DEFAULT_CACHES
+    ways_detected: bool = True  # macOS tells only the sizes
+
+    @property
+    def cache_notes(self) -> tuple[str, ...]:
+        """For a result that was counted in `caches`: what had to be assumed about them."""
+        if not self.caches_detected:
+            return (
+                f"This system does not tell its caches, so typical ones are assumed (L1: {self.caches[0]}).",
+            )
+        if not self.ways_detected:
+            return (
+                f"This system does not tell how many ways its caches have, so {ASSUMED_WAYS} are assumed.",
+            )
+        return ()
 
     def __repr__(self) -> str:
         caches = "; ".join(f"L{level} {cache}" for level, cache in enumerate(self.caches, 1))
+        caches += (
+            " (assumed)" if not self.caches_detected else "" if self.ways_detected else " (ways assumed)"
+        )
         return "\n".join(
             f"{name:<10}{measured(value)}"
             for name, value in [
                 ("processor", self.processor),
                 ("cores", self.cores),
                 ("vectors", f"{self.vector_unit}: {self.registers} registers of {self.lanes} floats"),
-                ("caches", caches + ("" if self.caches_detected else " (assumed)")),
+                ("caches", caches),
             ]
         )
 
@@ -102,8 +117,11 @@ def measured(value: object, spec: str = "") -> str:
 
 @cache
 def this_machine() -> Machine:
-    unit, caches = _vector_unit(), _caches()
-    return Machine(_processor(), unit, *VECTOR_UNITS[unit], _cores(), caches or DEFAULT_CACHES, bool(caches))
+    unit, (caches, knows_ways) = _vector_unit(), _caches()
+    vectors = unit, *VECTOR_UNITS[unit]
+    return Machine(
+        system.processor(), *vectors, system.cores(), caches or DEFAULT_CACHES, bool(caches), knows_ways
+    )
 
 
 def require_compiler(what: str) -> None:
@@ -121,26 +139,6 @@ def memory_in_use(process: int | None = None) -> int:
         return 0
 
 
-def _read(path: Path | str) -> str:
-    try:
-        return Path(path).read_text(encoding="utf-8").strip()
-    except OSError:
-        return ""
-
-
-def _sysctl(name: str) -> str:
-    if sys.platform != "darwin":
-        return ""
-    return subprocess.run(["/usr/sbin/sysctl", "-n", name], capture_output=True, text=True).stdout.strip()
-
-
-def _processor() -> str:
-    for line in _read("/proc/cpuinfo").splitlines():
-        if line.startswith("model name"):
-            return line.partition(":")[2].strip()
-    return _sysctl("machdep.cpu.brand_string") or platform.processor() or platform.machine()
-
-
 def _vector_unit() -> str:
     features = getattr(np._core._multiarray_umath, "__cpu_features__", {})  # type: ignore[attr-defined]
     if features.get("ASIMD"):
@@ -150,28 +148,11 @@ def _vector_unit() -> str:
     return "AVX-512" if features.get("AVX512F") else "AVX2" if features.get("AVX2") else "plain"
 
 
-def _cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    cores = min(cores, int(_sysctl("hw.perflevel0.logicalcpu") or cores))
-    quota, _, period = _read(cgroup / "cpu.max").partition(" ")
-    if not quota:
-        quota, period = _read(cgroup / "cpu/cpu.cfs_quota_us"), _read(cgroup / "cpu/cpu.cfs_period_us")
-    if quota.isdigit() and period.isdigit():
-        cores = min(cores, math.ceil(int(quota) / int(period)))
-    return max(1, cores)
-
-
-def _caches(folder: Path = Path("/sys/devices/system/cpu/cpu0/cache")) -> tuple[Cache, ...]:
-    found = []
-    try:
-        for index in sorted(folder.glob("index*")):
-            if _read(index / "type") != "Instruction":
-                size = int(_read(index / "size").removesuffix("K")) * 1024
-                ways = int(_read(index / "ways_of_associativity")) or None
-                found.append(Cache(size, int(_read(index / "coherency_line_size")), ways))
-        for name in ("l1dcachesize", "l2cachesize", "l3cachesize"):
-            if size := int(_sysctl(f"hw.perflevel0.{name}") or _sysctl(f"hw.{name}") or 0):
-                found.append(Cache(size, int(_sysctl("hw.cachelinesize")), 8))  # macOS does not tell the ways
-    except ValueError:
-        pass  # keep the levels that made sense
-    return tuple(found) if len(found) >= 2 else ()
+def _caches() -> tuple[tuple[Cache, ...], bool]:
+    """The levels that make sense, if there are two or more, and whether the system told all their ways."""
+    found, knows_ways = [], True
+    with contextlib.suppress(ValueError):
+        for size, line, ways in system.data_caches():
+            found.append(Cache(size, line, ASSUMED_WAYS if ways == 0 else ways))
+            knows_ways &= ways != 0
+    return (tuple(found), knows_ways) if len(found) >= 2 else ((), False)

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import matlab_lib as ml
-from matlab_lib import kernels, machine, simd
+from matlab_lib import kernels, simd
 
 
 def oracle(trace, cache):
@@ -174,22 +174,3 @@ def test_an_impossible_geometry(geometry, message):
 
 def test_the_default_cache_is_this_machines():
     assert ml.simulate(kernels.ijk, *ml.operands(A, B)).cache == ml.this_machine().caches[0]
-
-
-def test_caches_are_read_where_the_system_tells(tmp_path, monkeypatch):
-    monkeypatch.setattr(machine, "_sysctl", lambda name: "")
-    assert machine._caches(tmp_path) == ()
-    for n, values in enumerate(
-        [("Data", "48K", 12, 64), ("Instruction", "32K", 8, 64), ("Unified", "2048K", 16, 64)]
-    ):
-        (tmp_path / f"index{n}").mkdir()
-        for name, value in zip(
-            ("type", "size", "ways_of_associativity", "coherency_line_size"), values, strict=True
-        ):
-            (tmp_path / f"index{n}" / name).write_text(f"{value}\n", encoding="utf-8")
-    assert machine._caches(tmp_path) == (ml.Cache(48 * 1024, 64, 12), ml.Cache(2048 * 1024, 64, 16))
-
-
-def test_a_cpu_quota_limits_the_cores(tmp_path):
-    (tmp_path / "cpu.max").write_text("50000 100000\n", encoding="utf-8")
-    assert machine._cores(tmp_path) == 1

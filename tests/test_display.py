@@ -127,7 +127,7 @@ def test_controls_redraw_and_show_a_mistake_in_place():
 
 
 def test_saving_keeps_the_still_and_drops_the_widget():
-    data = ml.show(lanes_trace())._repr_mimebundle_()
+    data, _ = ml.show(lanes_trace())._repr_mimebundle_()
     assert WIDGET_VIEW in data
     cell = {"outputs": [{"data": {WIDGET_VIEW: {"model_id": "bar"}}}, {"data": data}, {"text": "printed"}]}
     notebook = {"metadata": {"widgets": {}}, "cells": [cell]}

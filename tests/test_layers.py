@@ -10,6 +10,7 @@ LAYERS = [
     "version",
     "errors",
     "interrupts",
+    "system",
     "machine",
     "parallel",
     "simd",

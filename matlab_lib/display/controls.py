@@ -8,7 +8,7 @@ from typing import Any
 import ipywidgets
 
 from ..linalg.view import View
-from .player import Player, PlayerWidget, bundle
+from .player import Bundle, Player, PlayerWidget, bundle
 from .slides import FilePath
 from .view import draw
 
@@ -60,8 +60,8 @@ class Explorer:
     def __repr__(self) -> str:
         return repr(self._first)
 
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        return bundle(self._box, self._first)
+    def _repr_mimebundle_(self, **_: Any) -> Bundle:
+        return bundle(self._player, self._first, within=self._box)
 
 
 def _control(name: str, spec: Any, default: Any) -> Any:

@@ -23,6 +23,8 @@ from .timeline import last_tick, miss_ticks, opening_tick, telling_tick, units_o
 # A widget is sent as one module, so these are joined, and each may use the names of those before it.
 SCRIPTS = ("shapes.js", "replay.js", "marks.js", "pane.js", "keys.js", "player.js")
 
+Bundle = tuple[dict[str, Any], dict[str, Any]]  # an output's forms, and its metadata
+
 
 class Drawn(Protocol):
     def _repr_html_(self) -> str: ...
@@ -34,9 +36,11 @@ class PlayerWidget(anywidget.AnyWidget):
     show = traitlets.Unicode().tag(sync=True)  # JSON, which travels far faster as one string
 
 
-def bundle(widget: ipywidgets.Widget, still: Drawn) -> dict[str, Any]:
+def bundle(player: PlayerWidget, still: Drawn, within: ipywidgets.Widget | None = None) -> Bundle:
     """One output in three forms: live, as a picture once saved, and as text for the tests to compare."""
-    return live_view(widget) | {"text/html": still._repr_html_(), "text/plain": repr(still)}
+    _, metadata = player._repr_mimebundle_() or ({}, {})  # Colab draws no widget of ours without anywidget's
+    forms = {"text/html": still._repr_html_(), "text/plain": repr(still)}
+    return live_view(within or player) | forms, metadata
 
 
 class Player:
@@ -81,7 +85,7 @@ class Player:
     def _repr_html_(self) -> str:
         return self._still._repr_html_()
 
-    def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
+    def _repr_mimebundle_(self, **_: object) -> Bundle:
         return bundle(PlayerWidget(show=self.json), self)
 
 

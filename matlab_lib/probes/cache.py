@@ -25,6 +25,7 @@ class Simulation:
     left_out: tuple[LeftOut, ...] = field(default=(), compare=False)  # the counts are complete only if empty
 
     below: tuple["Simulation", ...] = ()
+    notes: tuple[str, ...] = field(default=(), compare=False)
 
     @property
     def levels(self) -> tuple["Simulation", ...]:
@@ -39,7 +40,7 @@ class Simulation:
             lines.append(
                 f"L{n}: " * bool(self.below) + f"{counted(level.misses, 'miss', 'misses')} ({shares}), {rest}"
             )
-        return "\n".join([*lines, *in_brief(self.left_out)])
+        return "\n".join([*lines, *in_brief(self.left_out), *self.notes])
 
 
 @dataclass(slots=True)

@@ -68,7 +68,8 @@ def simulate(
     form, given, terms = fit(program, args)
     require_within(terms, limits.SIMULATED_TERMS, "simulate takes M * N * K", "That is 2048 cubed.")
     arguments = arrange(form, given, terms)
-    return simulated(program, arguments, caches, counting_budget(arguments, time_limit, len(caches)))
+    result = simulated(program, arguments, caches, counting_budget(arguments, time_limit, len(caches)))
+    return replace(result, notes=this_machine().cache_notes) if cache is None else result
 
 
 def counting_budget(arguments: Arguments, time_limit: int | None, cost: int) -> engines.Budget:

@@ -106,7 +106,7 @@ def profile(kernel: Kernel, *args: object, cache: Cache | Sequence[Cache] | None
         list(_lines(program, books.entries, _on_vectors(loops), len(caches))),
         findings(books.entries, loops),
         tuple(books.left_out),
-        tuple(program.notes),
+        (*program.notes, *(this_machine().cache_notes if cache is None else ())),
     )
 
 

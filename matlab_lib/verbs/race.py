@@ -18,7 +18,7 @@ from ..engines.native.laps import Runner
 from ..engines.native.snapshot import snapshot
 from ..errors import KernelError, require_within, whole_number
 from ..kernels.naming import Kernel
-from ..machine import measured, require_compiler
+from ..machine import measured, require_compiler, this_machine
 from . import tasks
 from .check import judge
 from .tasks import Sizes, Task
@@ -204,9 +204,12 @@ def _in_words(error: Exception) -> str:
 def blas_name() -> str:
     from threadpoolctl import threadpool_info
 
+    built_with = np.show_config("dicts")["Build Dependencies"]["blas"]["name"]
+    if built_with.lower() == "accelerate":  # which threadpoolctl does not see. The worker sets its threads
+        has_unit = this_machine().vector_unit == "NEON"
+        return "Apple's Accelerate" + ", which has a matrix unit that our kernels cannot use" * has_unit
     for library in threadpool_info():
         if library["user_api"] == "blas" and "scipy.libs" not in library["filepath"]:
             name = {"openblas": "OpenBLAS", "mkl": "MKL", "blis": "BLIS"}.get(library["internal_api"], "BLAS")
             return f"{name} {library['version']}, {library.get('architecture', 'unnamed')} kernel"
-    built_with = np.show_config("dicts")["Build Dependencies"]["blas"]["name"]
     return f"{built_with}, whose number of threads cannot be set"

@@ -162,7 +162,8 @@ def _one_try(
 
     try:
         with progress(len(runners) * (ROUNDS + 2), "timing") as bar:
-            worker.call(run_laps, runners, seconds, on_told=note)
+            threads = max(runner.threads for runner in runners.values())
+            worker.call(run_laps, runners, threads, seconds, on_told=note, blas_threads=threads)
     except Exception as error:
         if problems is None or not running or len(runners) == 1:
             raise

@@ -26,7 +26,7 @@ class Runner:
     threads: int = 1
 
 
-def run_laps(runners: dict[str, Runner], seconds: float) -> None:
+def run_laps(runners: dict[str, Runner], threads: int, seconds: float) -> None:
     """It tells a runner's label before each thing that the runner does, and a lap's time after the lap."""
     from threadpoolctl import threadpool_limits
 
@@ -59,7 +59,7 @@ def run_laps(runners: dict[str, Runner], seconds: float) -> None:
             calls[label] = partial(ready(runner.kernel, runner.arguments, "fast", runner.threads)[1], views)
         else:
             calls[label] = partial(runner.kernel, *views)
-    threads, used = max(runner.threads for runner in runners.values()), dict.fromkeys(runners, 0.0)
+    used = dict.fromkeys(runners, 0.0)
     with threadpool_limits(threads):  # only now, since compiling may have loaded another BLAS
         for label, call in calls.items():
             announce(label)

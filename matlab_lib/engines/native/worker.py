@@ -20,7 +20,7 @@ from typing import IO, Any
 
 import cloudpickle
 
-from ... import interrupts
+from ... import interrupts, system
 from ...core import limits
 from ...errors import KernelError, OutOfMemory, OutOfTime
 from ...machine import memory_in_use
@@ -31,16 +31,20 @@ _specs: dict[str, object] = {}  # reloading a module gives it a new one
 _replies: IO[bytes] | None = None  # in the worker, the way back
 
 
-def call(job: Callable, *args: Any, on_told: Callable | None = None) -> Any:
-    """`job(*args)`, in the worker. The job sets its own time limits, with `allow`."""
+def call(job: Callable, *args: Any, on_told: Callable | None = None, blas_threads: int | None = None) -> Any:
+    """`job(*args)`, in the worker. The job sets its own time limits, with `allow`.
+
+    A job that times BLAS gives `blas_threads`. Apple's learns its number of threads only from the
+    environment, as it loads, so on a Mac another number takes a new worker.
+    """
     global _worker
     request = cloudpickle.dumps((job, args))
     with _lock:
         try:
-            if _worker is None or not _worker.is_fit():
+            if _worker is None or not _worker.is_fit(blas_threads):
                 with interrupts.held():
                     stop()
-                    _worker = _Worker()
+                    _worker = _Worker(blas_threads or 1)
             _worker.send(request)
             while (reply := _worker.receive())[0] in ("allow", "tell"):
                 if reply[0] == "allow":
@@ -97,20 +101,25 @@ def stop() -> None:
 
 
 class _Worker:
-    def __init__(self) -> None:
-        self.owner, self.path = os.getpid(), list(sys.path)
+    def __init__(self, blas_threads: int) -> None:
+        self.owner, self.path, self.blas_threads = os.getpid(), list(sys.path), blas_threads
+        python, settings = _python()
+        settings["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
+        settings["VECLIB_MAXIMUM_THREADS"] = str(blas_threads)
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
+            [python, "-P", "-c", f"from {__name__} import serve; serve()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            env=os.environ | settings,
         )
         assert self.process.stdin and self.process.stdout
         self.requests = self.process.stdin
         self.replies = _inbox(self.process.stdout, at_end=lambda inbox: inbox.put(None))
 
-    def is_fit(self) -> bool:
+    def is_fit(self, blas_threads: int | None) -> bool:
+        if system.IS_MAC and blas_threads not in (None, self.blas_threads):
+            return False
         is_alive = self.owner == os.getpid() and self.process.poll() is None
         return is_alive and memory_in_use(self.process.pid) < limits.WORKER_BYTES
 
@@ -143,6 +152,16 @@ class _Worker:
             return pickle.loads(reply)
 
 
+def _python() -> tuple[str, dict[str, str]]:
+    """The program to start, and what it needs in its environment.
+
+    In a venv on Windows, sys.executable only starts the real one, whose memory is what must be watched.
+    """
+    if system.IS_WINDOWS and sys.prefix != sys.base_prefix:
+        return sys._base_executable, {"__PYVENV_LAUNCHER__": sys.executable}  # type: ignore[attr-defined]
+    return sys.executable, {}
+
+
 def _send(pipe: IO[bytes], message: bytes) -> None:
     pipe.write(len(message).to_bytes(8, "little"))
     pipe.write(message)
@@ -168,7 +187,9 @@ def serve() -> None:
     global _replies
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     _replies, pipe = os.fdopen(os.dup(1), "wb"), os.fdopen(os.dup(0), "rb")
-    for descriptor in 0, 1:  # print() must not land among the replies, nor input() eat a request
+    # print() must not land among the replies, nor input() eat a request. And on Windows SciPy's BLAS looks at
+    # descriptor 0 as it loads, which would wait for ever behind the thread that is reading the same pipe.
+    for descriptor in 0, 1:
         os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
     requests = _inbox(pipe, at_end=lambda _: os._exit(0))
     while True:
