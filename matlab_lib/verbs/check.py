@@ -15,12 +15,13 @@ from ..engines.probe import LeftOut, in_brief
 from ..engines.standins import PRINTED_LINES
 from ..errors import BoundsError, KernelError, NoCompiler, OutOfTime, TooManySteps
 from ..kernels.naming import Kernel
-from ..probes.trace import Trace
+from ..probes.cache import Model
+from ..probes.trace import Recorder, Trace
 from ..probes.writers import Witness
 from . import count, tasks
 from .diagnosis import ROUNDING, UNWRITTEN, likely_cause
 from .tasks import Budget, Sizes, Task
-from .trials import FRACTIONS, Case, Exam, Trial, case_of, is_small
+from .trials import FRACTIONS, Exam, Trial, case_of, is_small
 
 
 @dataclass(frozen=True)
@@ -224,33 +225,32 @@ def _wrong_values(trial: Trial) -> list[str]:
 
 
 def _spending(exam: Exam, budget: Budget) -> tuple[Count, str]:
-    arguments = exam.arguments(case := case_of(exam.task, budget.sizes, FRACTIONS))
+    arguments = exam.arguments(case_of(exam.task, budget.sizes, FRACTIONS))
     label = f"{budget.what.replace('_', ' ').capitalize()} at {sizes_in_words(exam.task, budget.sizes)}"
     in_python, detail = replace(count.IN_PYTHON, output=io.StringIO()), ""
     try:
         if budget.cache and budget.what == "misses":
-            result = count.simulated(
-                exam.program, arguments, [budget.cache], replace(in_python, lines=limits.SIMULATED_LINES)
-            )
+            model, in_python = Model(budget.cache), replace(in_python, lines=limits.SIMULATED_LINES)
+            outcome = engines.run(exam.program, arguments, model, in_python)
+            result = model.result(arguments.memories)
             spent, left_out = result.misses, result.left_out
             detail = f" ({', '.join(f'{name} {n:,}' for name, n in result.misses_by_buffer.items())})"
         else:
-            run = count.traced(exam.program, arguments, in_python)
+            outcome = engines.run(exam.program, arguments, recorder := Recorder(), in_python)
+            run = recorder.trace(exam.program.name)
             spent, left_out = getattr(run, budget.what), run.left_out
             if budget.what == "loads" and (lanes := run.elements["gather"]):
                 spent, detail = spent + lanes, f" ({lanes:,} in gathers, which load each lane apart)"
-        is_of_memory = not budget.what.endswith("multiplies")
-        if is_of_memory and exam.returns and not left_out and _returns_a_view(exam, case):
-            left_out = (LeftOut("view", None),)
     except Exception as error:
         return Count(budget.what, budget.sizes, None, budget.most), f"{label} could not be counted: {error}"
+    is_of_memory = not budget.what.endswith("multiplies")
+    if is_of_memory and exam.returns and not left_out and _returns_a_view(outcome):
+        left_out = (LeftOut("view", None),)
     line = f"{label}: {'at least ' * bool(left_out)}{spent:,}{detail}. The budget is {budget.most:,}."
     return Count(budget.what, budget.sizes, spent, budget.most, left_out), line
 
 
-def _returns_a_view(exam: Exam, case: Case) -> bool:
+def _returns_a_view(outcome: engines.Outcome) -> bool:
     """`return A.T` is a right transpose that moves nothing, and would meet any budget for moving it."""
-    budget = replace(count.IN_PYTHON, lines=limits.SIMULATED_LINES, output=io.StringIO())
-    outcome = engines.run(exam.program, exam.arguments(case), None, budget)
     memory = outcome.returned_memory
     return bool(memory and not (memory.is_scratch and outcome.returned.flags.c_contiguous))
