@@ -1,4 +1,8 @@
-"""Notices that a parallel loop changes something shared that is no buffer, so that no probe hears of it."""
+"""Notices that a parallel loop changes something shared that is no buffer, so that no probe hears of it.
+
+It watches a run in Python, so it sees into helpers and needs no compiler. Lines that only machine code
+reaches are for engines/native/pranges.py.
+"""
 
 import array
 import operator

@@ -8,9 +8,10 @@ from numba.core import analysis, callconv, cgutils, ir, lowering
 
 from ...errors import CompileError, KernelError
 from .buffers import BufferType, Elements, spend_a_turn
-from .forking import ParallelLoop, fork, mark, parallel_loops
+from .forking import fork, mark
 from .making import copy
 from .meter import Meter, line_scope, mark_site
+from .pranges import ParallelLoop, parallel_loops
 from .rewriting import BUILD, callee, definition
 from .words import VectorType
 
@@ -36,6 +37,7 @@ class Lower(lowering.Lower):
             self.locate(stray.loc.line)
             self.refuse("does not compile, because a prange must come straight after the `in` of a `for`")
         self.build.is_parallel |= bool(self.loops)
+        self.outermost: dict[int, Any] = {}  # by header: a word that is set while no other is around it
 
     def enter(self, loop: ParallelLoop) -> None:
         self.build.doubt = self.build.doubt or loop.doubt
