@@ -7,9 +7,9 @@ from numba.core import callconv, cgutils
 
 from ...core.limits import THREADS
 from . import ledger, team
-from .buffers import INT, call, word
 from .build import MODEL, PARALLEL
 from .pranges import ParallelLoop
+from .reporting import INT, call, word
 
 
 def fork(lower: Any, loop: ParallelLoop) -> None:

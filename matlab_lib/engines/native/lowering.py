@@ -7,11 +7,12 @@ from numba import types
 from numba.core import analysis, callconv, cgutils, ir, lowering
 
 from ...errors import CompileError, KernelError
-from .buffers import BufferType, Elements, spend_a_turn
+from .buffers import BufferType, Elements
 from .forking import fork, mark
 from .making import copy
 from .meter import Meter, line_scope, mark_site
 from .pranges import ParallelLoop, parallel_loops
+from .reporting import spend_a_turn
 from .rewriting import BUILD, callee, definition
 from .words import VectorType
 

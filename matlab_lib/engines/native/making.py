@@ -13,8 +13,9 @@ from ...core.limits import MADE_AXES
 from ...core.memory import ALIGNMENT
 from ...simd import MAX_SCRATCH
 from . import lru
-from .buffers import INT, BufferType, Elements, as_modelled, call, header_word, mode_of, start_of, word
+from .buffers import BufferType, Elements, as_modelled
 from .build import MODEL, OWNER, SELF, SHAPE, SHIFT, TooLarge
+from .reporting import INT, call, header_word, is_checked, is_heard, start_of, word
 
 _HALF = ir.IntType(32)
 
@@ -32,13 +33,13 @@ def allocate(context: Any, builder: Any, kind: Any, shape: list) -> Any:
     meminfo = context.nrt.meminfo_alloc_aligned(builder, size_bytes, ALIGNMENT)
     start = builder.add(builder.load(start_of(builder, meminfo)), INT(ALIGNMENT))
     builder.store(start, start_of(builder, meminfo))
-    if mode_of(builder) != "fast":
+    if is_checked(builder):
         builder.store(INT(builder.build.owner(builder.site)), header_word(builder, start, OWNER))
         builder.store(start, header_word(builder, start, SELF))
         halves = builder.bitcast(header_word(builder, start, SHAPE), _HALF.as_pointer())
         for axis, length in enumerate([*shape, *[INT(-1)] * MADE_AXES][:MADE_AXES]):
             builder.store(builder.trunc(length, _HALF), builder.gep(halves, [INT(axis)]))
-    if mode_of(builder) == "watched":
+    if is_heard(builder):
         model = builder.load(word(builder, builder.build.status, MODEL))
         address = call(context, builder, lru.place, [model, builder.mul(size, INT(4))], types.int64)
         builder.store(
@@ -73,7 +74,7 @@ def _adopt(typing: Any, array: Any, is_narrowed: Any, is_blank: Any) -> Any:
         kind = BufferType(array.ndim, "C", types.float32 if is_narrowed.literal_value else array.dtype)
 
     def emit(context: Any, builder: Any, sig: Any, args: list) -> Any:
-        is_ready = mode_of(builder) == "fast" and (array.dtype, array.layout) == (kind.dtype, kind.layout)
+        is_ready = not is_checked(builder) and (array.dtype, array.layout) == (kind.dtype, kind.layout)
         if is_ready or not isinstance(kind, BufferType):
             context.nrt.incref(builder, kind, args[0])
             return args[0]

@@ -23,6 +23,7 @@ from numba.extending import intrinsic, register_jitable
 from ... import interrupts
 from ...core import limits
 from .lru import at
+from .reporting import INT, WORDS
 
 # The team's words. ROLL is twice the helpers that are awake, and one more while a kernel wants them.
 # LEFT counts the stretches that nobody has taken.
@@ -30,7 +31,6 @@ IS_FREE, ROLL, SIZE, BODY, VARIABLES, EXCEPTION, TURNS, STATUS, LEFT, DONE = ran
 _words = np.zeros(16, np.int64)
 TEAM = _words.ctypes.data
 _SPINS = 500_000  # under a millisecond's worth, before letting another thread have the core
-_INT = ir.IntType(64)
 _give_way = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: time.sleep(0) or 0)  # type: ignore[func-returns-value]
 _leader = threading.Lock()
 
@@ -40,16 +40,14 @@ def _atomic(emit: Callable) -> Any:
 
     def typed(typing: Any, n: Any, x: Any, y: Any) -> Any:
         def generate(context: Any, builder: Any, sig: Any, args: list) -> Any:
-            return emit(
-                builder, builder.gep(builder.inttoptr(_INT(TEAM), _INT.as_pointer()), [args[0]]), *args[1:]
-            )
+            return emit(builder, builder.gep(builder.inttoptr(INT(TEAM), WORDS), [args[0]]), *args[1:])
 
         return types.int64(types.int64, types.int64, types.int64), generate
 
     return intrinsic(typed)
 
 
-_read = _atomic(lambda builder, word, *_: builder.load_atomic(word, "seq_cst", 8, typ=_INT))
+_read = _atomic(lambda builder, word, *_: builder.load_atomic(word, "seq_cst", 8, typ=INT))
 _add = _atomic(lambda builder, word, x, _: builder.atomic_rmw("add", word, x, "seq_cst"))
 _swap = _atomic(
     lambda builder, word, old, new: builder.extract_value(builder.cmpxchg(word, old, new, "seq_cst"), 0)
@@ -57,14 +55,14 @@ _swap = _atomic(
 
 # The body of a loop: (a place for an exception, the variables, which stretch, its first turn, its end)
 # -> status
-BODY_TYPE = ir.FunctionType(ir.IntType(32), [_INT] * 5)
+BODY_TYPE = ir.FunctionType(ir.IntType(32), [INT] * 5)
 
 
 def _typed_call(
     typing: Any, body: Any, exception: Any, variables: Any, which: Any, start: Any, end: Any
 ) -> Any:
     def generate(context: Any, builder: Any, sig: Any, args: list) -> Any:
-        return builder.sext(builder.call(builder.inttoptr(args[0], BODY_TYPE.as_pointer()), args[1:]), _INT)
+        return builder.sext(builder.call(builder.inttoptr(args[0], BODY_TYPE.as_pointer()), args[1:]), INT)
 
     return types.int64(*[types.int64] * 6), generate
 

@@ -11,8 +11,9 @@ from numba.cpython.listobj import ListInstance
 from ... import simd
 from ...core.limits import REGISTER_LANES, REGISTERS
 from ..standins import MAKERS
-from .buffers import INT, BufferType, Elements, leave_out
+from .buffers import BufferType, Elements
 from .lowering import Lower, index_of
+from .reporting import INT, leave_out
 from .rewriting import callee
 from .words import VectorType
 

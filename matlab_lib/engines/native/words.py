@@ -13,8 +13,9 @@ from numba.core.typing.templates import AbstractTemplate, infer_global, signatur
 from numba.extending import lower_builtin, models, register_model
 
 from ... import simd
-from .buffers import INT, BufferType, Elements, fault_if, is_buffer
+from .buffers import BufferType, Elements
 from .making import allocate
+from .reporting import INT, fault_if
 
 FLOAT, LANE = ir.FloatType(), ir.IntType(32)
 WIDTH_RULE = "a vector's width must be a constant, such as 8 or a name that is set outside the kernel"
@@ -85,7 +86,8 @@ def _fit(role: str, kind: Any) -> Any:
     if role == "array":
         return kind if isinstance(kind, types.Array) else None
     if role == "buffer":
-        return kind if is_buffer(kind) else None
+        is_flat = isinstance(kind, types.Array) and kind.ndim == 1
+        return kind if is_flat and kind.dtype == types.float32 else None
     return kind if role != "number" and isinstance(kind, VectorType) else None
 
 
