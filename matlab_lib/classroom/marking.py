@@ -18,7 +18,7 @@ from ..errors import LimitError, whole_number
 from ..kernels.naming import Kernel, name_of
 from ..verbs.check import Count, check, traced_at
 from ..verbs.tasks import Task
-from ..verbs.trials import is_small
+from ..verbs.trials import largest_small_shape
 from .answers import kernel_in, marked_name
 
 FOR_BEING_RIGHT = Fraction(2, 5)  # of the points. The budgets have the rest
@@ -111,9 +111,8 @@ def _text_of(code: CodeType) -> str:
 def _unfollowed(kernel: Kernel, task: Task) -> str:
     """`np.float32` of a list makes a real array, whose arithmetic no trace sees. A kernel that fails here is
     for `check` to explain."""
-    sizes = [task.shapes[0], *(sizes for sizes in task.shapes if is_small(task, sizes))][-1]
     with suppress(Exception):
-        for gap in traced_at(kernel, task, sizes).left_out:
+        for gap in traced_at(kernel, task, largest_small_shape(task)).left_out:
             if gap.kind == "unfollowed":
                 return f"The work of {name_of(kernel)} cannot all be followed, as homework's must be.\n{gap}"
     return ""

@@ -7,7 +7,7 @@ import textwrap
 from dataclasses import dataclass
 from types import CodeType
 
-from .source import definition
+from .source import called_name, definition
 
 _VECTOR_WORDS = {"load", "gather", "store", "scatter", "fma"}
 
@@ -61,7 +61,7 @@ def _outline(body: list[ast.stmt], loops: tuple[Loop, ...], result: Listing) -> 
         inside = loops
         result.accumulators.update(_accumulated(node))
         if isinstance(node, ast.For | ast.While):
-            calls = {_callee(part) for part in ast.walk(node) if isinstance(part, ast.Call)}
+            calls = {called_name(part) for part in ast.walk(node) if isinstance(part, ast.Call)}
             in_lanes = bool(calls & _VECTOR_WORDS)
             inside = (*loops, _loop(node, in_lanes, after_vectors))
             after_vectors |= in_lanes
@@ -81,10 +81,6 @@ def _accumulated(node: ast.stmt) -> set[str]:
     return set(_names(*node.targets)) & set(_names(node.value)) if isinstance(node, ast.Assign) else set()
 
 
-def _callee(call: ast.Call) -> str:
-    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
-
-
 def _loop(node: ast.For | ast.While, in_lanes: bool, after_vectors: bool) -> Loop:
     is_outer = any(
         isinstance(part, ast.For | ast.While) or (isinstance(part, ast.Expr) and not in_lanes)
@@ -95,7 +91,7 @@ def _loop(node: ast.For | ast.While, in_lanes: bool, after_vectors: bool) -> Loo
         return Loop(node.lineno, _names(node.test)[:1], is_outer, False, after_vectors and not in_lanes)
     bounds = (
         node.iter.args
-        if isinstance(node.iter, ast.Call) and _callee(node.iter) in ("range", "prange")
+        if isinstance(node.iter, ast.Call) and called_name(node.iter) in ("range", "prange")
         else []
     )
     is_tile = is_outer and len(bounds) == 3 and ast.unparse(bounds[2]) not in ("1", "-1")

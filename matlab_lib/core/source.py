@@ -125,6 +125,11 @@ def _definitions(lines: tuple[str, ...]) -> dict[int, ast.FunctionDef]:
     return {}
 
 
+def called_name(call: ast.Call) -> str:
+    """It is "load" for both `load(...)` and `simd.load(...)`."""
+    return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
+
+
 def outer_value(function: FunctionType, name: str) -> object:
     """What a name that is not local means to `function` now. It raises KeyError if nothing."""
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))

@@ -233,7 +233,7 @@ class _Reader:
         return _PRODUCT if all(isinstance(value, _Part) and value.is_whole for value in values) else None
 
     def result(self, node: ast.Call) -> object:
-        name = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
+        name = source.called_name(node)
         callee = self.read(node.func) or self.lookup(node.func)
         args = self.each(node.args)
         keywords = {keyword.arg: self.read(keyword.value) for keyword in node.keywords}

@@ -12,7 +12,7 @@ from ..core.copies import Copier
 from ..kernels.naming import Kernel, name_of
 from ..verbs.check import traced_at
 from ..verbs.tasks import Task
-from ..verbs.trials import is_small
+from ..verbs.trials import largest_small_shape
 
 _NUMPYS = {"matmul", "dot", "vdot", "inner", "einsum", "tensordot", "matvec", "vecmat", "vecdot", "linalg"}
 _OURS = {"kernels", "tasks", "contract", "reference", "trace", "dispatch"}
@@ -61,9 +61,8 @@ def _named_in(code: CodeType, outer: CodeType) -> Iterator[str]:
 
 def _in_a_run(kernel: Kernel, task: Task) -> Iterator[str]:
     """This sees what is reached by any other road. A kernel that fails here is for `check` to explain."""
-    sizes = [task.shapes[0], *(sizes for sizes in task.shapes if is_small(task, sizes))][-1]
     with suppress(Exception):
-        run = traced_at(kernel, task, sizes)
+        run = traced_at(kernel, task, largest_small_shape(task))
         yield from (
             f"the library's {code.co_name}."
             for code in run.listings

@@ -9,7 +9,7 @@ from ..errors import LimitError
 from ..machine import Cache
 from .drawing import MOST_CONDENSED, Box, ems, grid, least_cell, paragraph, path, rect, text
 
-MAX_CACHE_LINES = 128
+MAX_SLOTS = 128
 MAX_BUFFERS = 24
 SLOT_WIDTH, SLOT_HEIGHT = 45, 26
 _CELLS = (34, 30, 26, 22, 18, 15, 13, 11, 9, 7, 6, 5, 4, 3, 2, 1)
@@ -29,7 +29,7 @@ class Contents(NamedTuple):
 
 
 @dataclass
-class Place:
+class Placement:
     """One buffer on the board. The browser gets these fields too."""
 
     name: str
@@ -73,7 +73,7 @@ class Place:
 
 @dataclass
 class Board:
-    places: list[Place]
+    places: list[Placement]
     slots: list[tuple[float, float]]
     backdrop: str  # all that never changes, as SVG
     width: float
@@ -114,14 +114,14 @@ def _require_drawable(buffers: list[Contents], cache: Cache | None) -> None:
             f"the player draws up to {MAX_BUFFERS} buffers, not {len(buffers)}. "
             "Make each scratch buffer once, outside the loops."
         )
-    if cache and cache.lines > MAX_CACHE_LINES:
+    if cache and cache.lines > MAX_SLOTS:
         raise LimitError(
-            f"the player draws a cache of up to {MAX_CACHE_LINES} lines, not {cache.lines:,}. "
+            f"the player draws a cache of up to {MAX_SLOTS} lines, not {cache.lines:,}. "
             "Try ml.TOY_CACHE, or use ml.simulate for this one."
         )
 
 
-def _line_starts(place: Place, floats: int) -> str:
+def _line_starts(place: Placement, floats: int) -> str:
     """A rule where each cache line begins in the grid, and in the strip too if there is room."""
     edges: list[Box] = []
     for start in range(0, place.size, floats):
@@ -131,7 +131,7 @@ def _line_starts(place: Place, floats: int) -> str:
     return path(edges, "boundary")
 
 
-def _fences(place: Place, writers: dict[int, set[int]]) -> list[str]:
+def _fences(place: Placement, writers: dict[int, set[int]]) -> list[str]:
     """Fence off what each thread writes, and name the thread in the top left corner of its share."""
     parts: list[str] = []
     fences: list[Box] = []
@@ -165,13 +165,13 @@ def _key_to_fences(buffers: list[Contents]) -> str:
     return words
 
 
-def _place(memory: Memory, role: str) -> Place:
+def _place(memory: Memory, role: str) -> Placement:
     count, size = math.prod(memory.shape), len(memory.values)
     cols = memory.shape[-1] if len(memory.shape) > 1 else size if size <= 16 else 16 if size <= 512 else 32
-    return Place(memory.name, role, count, size, max(1, cols))
+    return Placement(memory.name, role, count, size, max(1, cols))
 
 
-def _arrange(places: list[Place], buffers: list[Contents], width: float, is_compact: bool) -> float:
+def _arrange(places: list[Placement], buffers: list[Contents], width: float, is_compact: bool) -> float:
     """Places the grids, and gives their height.
 
     Cells are as large as lets the grids stand in one row, or failing that, as lets their values be read.
@@ -193,7 +193,7 @@ def _arrange(places: list[Place], buffers: list[Contents], width: float, is_comp
     return height
 
 
-def _size_cells(place: Place, contents: Contents, cell: int, room: float, is_compact: bool) -> None:
+def _size_cells(place: Placement, contents: Contents, cell: int, room: float, is_compact: bool) -> None:
     place.cell = place.cell_width = cell
     place.headroom = 9 if contents.writers and cell >= _OWNED_CELL else 0
     place.grid_values = False
@@ -206,7 +206,7 @@ def _size_cells(place: Place, contents: Contents, cell: int, room: float, is_com
             return
 
 
-def _flow(places: list[Place], cell: float, width: float) -> float:
+def _flow(places: list[Placement], cell: float, width: float) -> float:
     x = top = bottom = 0.0
     indent, heading = (_INDENT, 32) if cell >= _NUMBERED_CELL else (0, 19)
     for place in places:
@@ -218,7 +218,7 @@ def _flow(places: list[Place], cell: float, width: float) -> float:
     return bottom
 
 
-def _grid(place: Place, shape: tuple[int, ...]) -> list[str]:
+def _grid(place: Placement, shape: tuple[int, ...]) -> list[str]:
     cell, wide, is_numbered = place.cell, place.cell_width, place.cell >= _NUMBERED_CELL
     top = place.y - (19 if is_numbered else 6)
     rows = -(-place.count // place.cols)
@@ -237,7 +237,7 @@ def _grid(place: Place, shape: tuple[int, ...]) -> list[str]:
     return parts
 
 
-def _strip(place: Place, width: float) -> list[str]:
+def _strip(place: Placement, width: float) -> list[str]:
     x, y, cell, height = place.strip_x, place.strip_y, place.strip_cell, place.strip_height
     row_ends = [
         (x + start * cell, y - 2, 0.0, height + 4) for start in range(place.cols, place.count, place.cols)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .board import Place
+from .board import Placement
 
 
 class Touch(NamedTuple):
@@ -51,7 +51,7 @@ class Slots:
         return events
 
 
-def caption(events: list[Event], places: list[Place], floats: int) -> str:
+def caption(events: list[Event], places: list[Placement], floats: int) -> str:
     """One operation's misses, or its hits if it had none."""
 
     def size(line: Line) -> int:

@@ -16,7 +16,7 @@ from ..engines.probe import WRITES, in_brief
 from ..machine import Cache
 from ..probes.cache import replay
 from ..probes.trace import Moment, Operation, Trace
-from .board import Board, Contents, Place, lay_out
+from .board import Board, Contents, Placement, lay_out
 from .captions import Slots, Touch, caption
 from .drawing import WIDTH, ems, number
 from .lanes import Panel, Row, fit_panel, rows_of
@@ -235,7 +235,7 @@ def _stops(ops: list[Operation]) -> dict[str, list[int]]:
 
 
 def _tiles(
-    ops: list[Operation], places: list[Place], buffer_of: dict[Memory, int]
+    ops: list[Operation], places: list[Placement], buffer_of: dict[Memory, int]
 ) -> dict[int | None, list[Tile]]:
     """For each turn of a tile loop, the rectangle that it touches in each matrix."""
     touched: dict[tuple[int, int], set[int]] = {}
@@ -276,7 +276,7 @@ def _touches(trace: Trace, cache: Cache) -> tuple[list[list[Touch]], str]:
     return touches, repr(model.result([memory for memory in trace.initial if not memory.is_scratch]))
 
 
-def _cached(ops: list[Op], places: list[Place], floats: int, summary: str) -> Cached:
+def _cached(ops: list[Op], places: list[Placement], floats: int, summary: str) -> Cached:
     slots = Slots(floats)
     numbers: dict[str, int] = {}
     caption_of = []

@@ -7,14 +7,13 @@ import numpy as np
 
 from .. import kernels
 from ..engines import trusted
-from ..engines.native.threads import on_threads
+from ..engines.native.threads import TERMS_PER_THREAD, on_threads
 from ..kernels.blis import MR
 from ..machine import this_machine
 
 SMALL_SIDE = 400  # up to here, a and one sliver of b stay in the caches without blocking
 PACKING_ROWS = 100  # with fewer, a sliver is not used often enough to repay its packing
-TERMS_PER_THREAD = 6_000_000  # with less to do than this, waking a thread costs more than it saves
-ELEMENTS_PER_THREAD = 500_000  # the same, where each is used once
+ELEMENTS_PER_THREAD = 500_000  # in place of TERMS_PER_THREAD, where each element is used once
 _PRODUCT, _WITH_VECTOR = (1, 1, 1, "int", "int", "int"), (1, 1, 1, "int", "int")
 
 

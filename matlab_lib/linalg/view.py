@@ -11,13 +11,11 @@ from typing import Any
 import numpy as np
 
 from ..core.memory import row_major
-from ..errors import BoundsError, LimitError, ShapeError
+from ..errors import BoundsError, LimitError, Shape, ShapeError
 
 MAX_RANK = 64  # as in NumPy
 MAX_COPIED = 2**27
 MAX_PRINTED = 200
-
-Sizes = tuple[int, ...]
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -28,8 +26,8 @@ class View:
     """
 
     buffer: Any
-    shape: Sizes
-    strides: Sizes
+    shape: Shape
+    strides: Shape
     offset: int
 
     def __init__(self, buffer: Any, shape: Any, strides: Any = None, offset: int = 0) -> None:
@@ -228,7 +226,7 @@ class View:
             axis += 1
         return self._alias(shape, strides, self.offset if 0 in shape else offset)
 
-    def _fitted(self, shape: Any) -> Sizes:
+    def _fitted(self, shape: Any) -> Shape:
         """`shape` with its -1 worked out."""
         asked = sizes = _whole_numbers(shape, "a shape")
         if asked.count(-1) == 1:
@@ -284,7 +282,7 @@ def _unpack(arguments: tuple) -> Any:
     return arguments[0] if len(arguments) == 1 else arguments
 
 
-def _whole_numbers(value: Any, name: str) -> Sizes:
+def _whole_numbers(value: Any, name: str) -> Shape:
     items: list[int] = []
     for item in value if isinstance(value, Iterable) else [value]:
         if not _is_whole(item):
@@ -295,7 +293,7 @@ def _whole_numbers(value: Any, name: str) -> Sizes:
     return tuple(items)
 
 
-def _shape(value: Any) -> Sizes:
+def _shape(value: Any) -> Shape:
     shape = _whole_numbers(value, "a shape")
     if any(size < 0 for size in shape):
         raise ShapeError(f"shape {shape} has a negative size; only reshape takes -1, and only once")

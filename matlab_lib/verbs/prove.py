@@ -106,7 +106,7 @@ class _Prover:
         self.arguments = arguments
         self.reached, self.doubt, self.steps, self.line = reached, "", 0, 0
         self.definitions: dict[FunctionType, ast.FunctionDef | None] = {}
-        self.active: tuple[FunctionType, ...] = ()
+        self.active: tuple[FunctionType, ...] = ()  # the calls under way
         self.function: Any = None  # the innermost of those
         self.names: dict[str, Any] = {}  # that function's local variables
 

@@ -30,6 +30,11 @@ def is_small(task: Task, sizes: Sizes) -> bool:
     return task.work(sizes) <= _SMALL
 
 
+def largest_small_shape(task: Task) -> Sizes:
+    """Or the smallest of all, if none is small."""
+    return [task.shapes[0], *(sizes for sizes in task.shapes if is_small(task, sizes))][-1]
+
+
 def _random(rng: np.random.Generator, numbers: int, shape: Sizes) -> np.ndarray:
     if numbers == WHOLE:  # for a report that can be followed by eye
         pool = [*range(-9, -1), *range(2, 10)]

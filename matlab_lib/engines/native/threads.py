@@ -17,7 +17,7 @@ from .snapshot import Mode, Snapshot, compiled, kinds_of
 if TYPE_CHECKING:
     from .build import Build
 
-TERMS_PER_BAND = 6_000_000  # with less to do than this, waking a thread costs more than it saves
+TERMS_PER_THREAD = 6_000_000  # with less to do than this, waking a thread costs more than it saves
 
 
 def on_threads(threads: int, call: Callable, *args: object) -> object:
@@ -40,7 +40,7 @@ def ready(kernel: Snapshot, arguments: Arguments, mode: Mode, threads: int) -> t
 
 def bands(M: int, N: int, K: int, threads: int) -> list[tuple[int, int]]:
     """The rows of c for each thread, in whole register tiles."""
-    count = max(1, min(threads, M * N * K // TERMS_PER_BAND))
+    count = max(1, min(threads, M * N * K // TERMS_PER_THREAD))
     cuts = {min(M, round(M * part / count / MR) * MR) for part in range(count)}
     return list(pairwise(sorted(cuts | {M})))
 
