@@ -106,11 +106,8 @@ def admit(kernel: Kernel, args: Sequence[object]) -> Program:
         form, args, _ = fit(program, args)
         small = [_corner(arg) for arg in args]
         if not form.is_shaped and _is_misuse(_slip(program, arrange(form, small))):
-            return (
-                program
-                if _is_misuse(_slip(shaped, arrange(replace(form, is_shaped=True), small)))
-                else shaped
-            )
+            as_matrices = arrange(replace(form, is_shaped=True), small)
+            return program if _is_misuse(_slip(shaped, as_matrices)) else shaped
     return program
 
 

@@ -100,12 +100,8 @@ class Probe:
 
     follows_data = False  # whether arithmetic is heard, and data is followed to where it is not counted
     follows_lines = False  # whether `executed` is called
-    caches: tuple[
-        Cache, ...
-    ] = ()  # a probe that needs only their `tallied` counts can listen to machine code
-
+    caches: tuple[Cache, ...] = ()  # one that needs only their `tallied` counts can listen to machine code
     counts: Counter[str] | None = None  # if set, arithmetic on two numbers is added here, to save a call
-
     is_by_line = False  # it is told an Entry for each line and buffer, in place of a Tally for each level
 
     def begin(self) -> None:

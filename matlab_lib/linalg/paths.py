@@ -24,13 +24,8 @@ def multiply(A: np.ndarray, B: np.ndarray, C: np.ndarray, threads: int) -> None:
         matrix, vector = (A, B) if N == 1 else (B.T, A)
         is_by_rows, sizes = matrix.flags.c_contiguous or not matrix.flags.f_contiguous, matrix.shape
         args = (flat(matrix), flat(vector)) if is_by_rows else (flat(vector), flat(matrix.T))
-        on_threads(
-            min(threads, matrix.size // ELEMENTS_PER_THREAD),
-            _with_vector(is_by_rows),
-            *args,
-            C.ravel(),
-            *sizes,
-        )
+        threads = min(threads, matrix.size // ELEMENTS_PER_THREAD)
+        on_threads(threads, _with_vector(is_by_rows), *args, C.ravel(), *sizes)
     elif is_small(M, N, K):
         small(M, N)(flat(A), flat(B), C.ravel(), M, N, K)
     else:

@@ -159,9 +159,8 @@ def _by_kernel(kernel: Kernel) -> Callable[[list], None]:
             python_terms=limits.MULTIPLIED_TERMS_IN_PYTHON,
             python_seconds=10 + 2e-5 * terms * len(items),
         )
-        for (*_, C), case, outcome in zip(
-            items, cases, engines.run_each(program, cases, None, budget), strict=True
-        ):
+        outcomes = engines.run_each(program, cases, None, budget)
+        for (*_, C), case, outcome in zip(items, cases, outcomes, strict=True):
             C[...] = outcome.answer(case, C.shape)
             if (
                 case.output is not None

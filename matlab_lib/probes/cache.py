@@ -98,9 +98,8 @@ class Model(Probe):
     ) -> None:
         start, previous = self.layout.start[memory], -1
         for offset in offsets:
-            if (
-                line := (start + offset) // self._first.floats
-            ) == previous:  # a vector touches each line once
+            line = (start + offset) // self._first.floats
+            if line == previous:  # a vector touches each line once
                 continue
             previous, touch = line, self._first.touch(line, memory.name)
             if touches is not None:
@@ -116,16 +115,11 @@ class Model(Probe):
         """The arguments' misses come first, in their order, and then the others by name."""
         levels = []
         for cache, tally in zip(self.caches, self._tallies, strict=True):
-            names, misses = (
-                [*(memory.name for memory in arguments), *sorted(+tally.misses)],
-                tally.misses.total(),
-            )
+            names = [*(memory.name for memory in arguments), *sorted(+tally.misses)]
             by_buffer = {name: tally.misses[name] for name in names}
-            levels.append(
-                Simulation(
-                    cache, tally.accesses - misses, misses, tally.evictions, by_buffer, tuple(self.left_out)
-                )
-            )
+            misses = tally.misses.total()
+            hits = tally.accesses - misses
+            levels.append(Simulation(cache, hits, misses, tally.evictions, by_buffer, tuple(self.left_out)))
         return replace(levels[0], below=tuple(levels[1:]))
 
 

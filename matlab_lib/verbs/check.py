@@ -127,13 +127,10 @@ def sizes_in_words(task: Task, sizes: Sizes) -> str:
 def _success(exam: Exam) -> Report:
     spending = [_spending(exam, budget) for budget in exam.task.budgets]
     counts, tried, total = tuple(spent for spent, _ in spending), len(exam.passed), len(exam.task.shapes)
-    shapes = (
-        f"{tried} of {total} shapes"
-        if tried < total
-        else f"all {total} shapes"
-        if total > 1
-        else "the one shape"
-    )
+    if tried < total:
+        shapes = f"{tried} of {total} shapes"
+    else:
+        shapes = f"all {total} shapes" if total > 1 else "the one shape"
     if any(spent.is_over for spent in counts):
         ending = ", but over budget."
     elif not all(spent.is_met for spent in counts):
@@ -145,11 +142,7 @@ def _success(exam: Exam) -> Report:
     if isinstance(exam.uncompiled, NoCompiler):
         lines += _out_of_reach(exam)
     elif exam.uncompiled:
-        rest = (
-            f", where a fixed budget of lines did not reach the other {total - tried}"
-            if tried < total
-            else ""
-        )
+        rest = f", where a fixed budget of lines did not reach the other {total - tried}" * (tried < total)
         lines += [f"It ran as Python{rest}:", f"  {exam.uncompiled}"]
     return Report(all(spent.is_met for spent in counts), "\n".join(lines), shapes=tried, counts=counts)
 

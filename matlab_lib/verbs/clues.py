@@ -19,9 +19,8 @@ def clues(trial: Trial) -> Iterator[Clue]:
     on_results = [_task_mistakes, _wrong_offsets, _wrong_sums, _wrong_widths, _missed]
     finders = [_wrong_offsets] if trial.error else on_results
     for finder in finders:
-        with suppress(
-            Exception
-        ):  # a reader's own task may have no answer for the inputs that a mistake predicts
+        # A reader's own task may have no answer for the inputs that a mistake predicts.
+        with suppress(Exception):
             yield from finder(trial)
 
 

@@ -129,9 +129,7 @@ def _of_loop(loop: Loop, loops: Sequence[Loop]) -> Iterator[Finding]:
     if not (loop.site and loop.arithmetic):
         return
     place = loop.site.place
-    copies = [
-        each for each in loops if each.site == loop.site
-    ]  # the compiler adds some, for what is left over
+    copies = [each for each in loops if each.site == loop.site]  # the compiler adds some, for remainders
     if not any(each.is_vector for each in loop.arithmetic):
         runs = Counter[bool]()
         for each in (instruction for copy in copies for instruction in copy.arithmetic):

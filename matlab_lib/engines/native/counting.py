@@ -23,9 +23,8 @@ def count(
     code: Build, arguments: Arguments, caches: Sequence[Cache]
 ) -> tuple[Sequence[Tally | Entry], list[LeftOut]]:
     layout = _lay_out(arguments, caches[0].line_floats)
-    names = dict(enumerate(memory.name for memory in arguments.memories)) | dict(
-        enumerate(code.made, len(code.names))
-    )
+    names = dict(enumerate(memory.name for memory in arguments.memories))
+    names |= enumerate(code.made, len(code.names))
     states = [lru.new_state(cache, layout.end * FLOAT_BYTES) for cache in caches]
     code.status[MODEL] = states[0].ctypes.data
     for word in code.gaps.values():

@@ -1,7 +1,9 @@
 """What a profiled build calls on each access: the caches, and beside them the models that explain a miss.
 
 Those are a fully associative twin of each level, a TLB, and a cache so large that it misses only first
-touches. Each access in the code has an account for each buffer. A raced build calls only `mark`.
+touches. Each access in the code has an account for each buffer.
+
+A raced build calls `mark` instead. Both follow a parallel loop with `enter`, `turn` and `leave`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -39,9 +41,8 @@ class Ledger:
         lines = min(2 * int(states[0][lru.FREE_ADDRESS]) // first.line_bytes + 2**16, 2**22)
         twins = [lru.new_state(Cache(cache.size_bytes, cache.line_bytes)) for cache in caches]
         self._kept = [
-            np.zeros(
-                len(states[0]), np.int64
-            ),  # beside each slot: the parts of its line used, and who fetched it
+            # Beside each slot: the parts of its line used, and who fetched it.
+            np.zeros(len(states[0]), np.int64),
             np.zeros(MARKED, np.int64),  # for each line: the first turn to write it
             lru.new_state(TLB),
             lru.new_state(Cache(lines * first.line_bytes, first.line_bytes, 1)),

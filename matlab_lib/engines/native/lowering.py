@@ -105,12 +105,10 @@ class Lower(lowering.Lower):
     def lower_expr(self, result: Any, expr: Any) -> Any:
         if expr.op in ("getitem", "static_getitem") and (elements := self.elements(expr.value)):
             if index := self.checked_index(elements, expr, False):
-                value, is_element = elements.get(index), len(index) == elements.kind.ndim
-                return (
-                    self.context.cast(self.builder, value, elements.kind.dtype, result)
-                    if is_element
-                    else value
-                )
+                value = elements.get(index)
+                if len(index) < elements.kind.ndim:  # a row
+                    return value
+                return self.context.cast(self.builder, value, elements.kind.dtype, result)
         elif (
             expr.op == "call"
             and (name := self.called(expr)) in ("copy", "ravel")
@@ -122,10 +120,8 @@ class Lower(lowering.Lower):
             if elements and not elements.is_contiguous and elements.kind.ndim > 1:
                 self.refuse("does not compile, because Numba's ravel() may copy where NumPy's does not")
         elif expr.op in ("binop", "inplace_binop") and expr.fn in _DIVISIONS and self.is_data(expr, set()):
-            strict, self.context.error_model = (
-                self.context.error_model,
-                callconv.create_error_model("numpy", self.context),
-            )
+            strict = self.context.error_model
+            self.context.error_model = callconv.create_error_model("numpy", self.context)
             value = self.compute(result, expr)
             self.context.error_model = strict
             return value

@@ -32,7 +32,7 @@ def callee(func_ir: Any, variable: Any) -> object:
 class Rewriting(FunctionPass):
     _name = "matlab_lib_rewriting"
 
-    def __init__(self) -> None:
+    def __init__(self) -> None:  # which is abstract in Numba's passes
         super().__init__()
 
     def run_pass(self, state: Any) -> bool:
@@ -76,11 +76,7 @@ def _blank(func_ir: Any, variable: Any, constants: dict[int, object]) -> bool:
     """Empty the pieces of an f-string. What they quote is still read."""
     expr = definition(func_ir, variable)
     is_text = isinstance(expr, ir.Const) and isinstance(expr.value, str)
-    if (
-        isinstance(expr, ir.Expr)
-        and variable.is_temp
-        and definition(func_ir, variable) in func_ir._definitions[variable.name]
-    ):
+    if isinstance(expr, ir.Expr) and variable.is_temp and expr in func_ir._definitions[variable.name]:
         if expr.op == "binop":
             is_text = all([_blank(func_ir, side, constants) for side in (expr.lhs, expr.rhs)])  # noqa: C419
         is_text |= expr.op == "call" and callee(func_ir, expr.func) is str

@@ -1,4 +1,4 @@
-"""A watched build's code generator: it counts whole-array work and names gaps as the interpreter does."""
+"""Lowers the builds that hear each access. It counts whole arrays and names gaps as the interpreter does."""
 
 import operator
 from typing import Any
@@ -33,7 +33,7 @@ _TOUCH_NOTHING = {
     "append",
 }
 _TOUCH_NOTHING |= {*simd.__all__, *(maker.__name__ for maker in MAKERS)}
-_ONLY_READ = {"max", "mean", "min", "outer", "prod", "sum"}
+_SWEPT = {"dot", "fill", "max", "mean", "min", "outer", "prod", "sum"}  # as ufuncs are: each operand once
 
 
 class WatchingLower(Lower):
@@ -65,13 +65,11 @@ class WatchingLower(Lower):
         if name in _TOUCH_NOTHING or (name == "ascontiguousarray" and kinds[1].layout == "C"):
             return
         if not any("buffer(" in str(kind) for kind in kinds):
-            if isinstance(result, types.Array) and any(isinstance(kind, types.List) for kind in kinds):
-                leave_out(self.builder, "unfollowed") if result.dtype in types.real_domain else None
+            if _is_float_array(result) and any(isinstance(kind, types.List) for kind in kinds):
+                leave_out(self.builder, "unfollowed")
             return
-        inputs = function.nin if isinstance(function, np.ufunc) else 2 if name == "dot" else None
-        if not self.sweep(*operands, is_write=name == "fill") or not (
-            name in _ONLY_READ or name == "fill" or inputs
-        ):
+        is_known = name in _SWEPT or isinstance(function, np.ufunc)
+        if not (self.sweep(*operands, is_write=name == "fill") and is_known):
             self.lose_track()
         if name != "fill" and function not in (sum, min, max):  # Python's own go element by element
             leave_out(self.builder, "whole arrays")
@@ -79,8 +77,7 @@ class WatchingLower(Lower):
     def store_whole(self, inst: Any) -> Any:
         target, given = self.typeof(inst.target.name), self.typeof(inst.value.name)
         if not isinstance(target, BufferType):
-            is_floats = isinstance(target, types.Array) and target.dtype in types.real_domain
-            if is_floats or (isinstance(target, types.Array) and self.elements(inst.value)):
+            if _is_float_array(target) or (isinstance(target, types.Array) and self.elements(inst.value)):
                 self.sweep(inst.value)
                 leave_out(self.builder, "unfollowed")
             return super().store_whole(inst)
@@ -149,14 +146,16 @@ class WatchingLower(Lower):
             return self.context.compile_internal(builder, _length, types.int64(kind), [value])
         if not isinstance(kind, types.List):
             return None
-        items, total = (
-            ListInstance(self.context, builder, kind, value),
-            cgutils.alloca_once_value(builder, INT(0)),
-        )
+        items = ListInstance(self.context, builder, kind, value)
+        total = cgutils.alloca_once_value(builder, INT(0))
         with builder.if_then(builder.icmp_signed(">", items.size, INT(0))):
             if each := self.registers(kind.dtype, items.getitem(INT(0))):
                 builder.store(builder.mul(each, items.size), total)
         return builder.load(total) if each else None
+
+
+def _is_float_array(kind: Any) -> bool:
+    return isinstance(kind, types.Array) and kind.dtype in types.real_domain
 
 
 def _length(container: Any) -> int:
