@@ -7,14 +7,13 @@ import numpy as np
 
 from .. import kernels
 from ..engines import trusted
-from ..engines.native.threads import on_threads
+from ..engines.native.threads import TERMS_PER_THREAD, on_threads
 from ..kernels.blis import MR
 from ..machine import this_machine
 
 SMALL_SIDE = 400  # up to here, a and one sliver of b stay in the caches without blocking
 PACKING_ROWS = 100  # with fewer, a sliver is not used often enough to repay its packing
-TERMS_PER_THREAD = 6_000_000  # with less to do than this, waking a thread costs more than it saves
-ELEMENTS_PER_THREAD = 500_000  # the same, where each is used once
+ELEMENTS_PER_THREAD = 500_000  # in place of TERMS_PER_THREAD, where each element is used once
 _PRODUCT, _WITH_VECTOR = (1, 1, 1, "int", "int", "int"), (1, 1, 1, "int", "int")
 
 
@@ -25,13 +24,8 @@ def multiply(A: np.ndarray, B: np.ndarray, C: np.ndarray, threads: int) -> None:
         matrix, vector = (A, B) if N == 1 else (B.T, A)
         is_by_rows, sizes = matrix.flags.c_contiguous or not matrix.flags.f_contiguous, matrix.shape
         args = (flat(matrix), flat(vector)) if is_by_rows else (flat(vector), flat(matrix.T))
-        on_threads(
-            min(threads, matrix.size // ELEMENTS_PER_THREAD),
-            _with_vector(is_by_rows),
-            *args,
-            C.ravel(),
-            *sizes,
-        )
+        threads = min(threads, matrix.size // ELEMENTS_PER_THREAD)
+        on_threads(threads, _with_vector(is_by_rows), *args, C.ravel(), *sizes)
     elif is_small(M, N, K):
         small(M, N)(flat(A), flat(B), C.ravel(), M, N, K)
     else:

@@ -7,10 +7,12 @@ from numba import types
 from numba.core import analysis, callconv, cgutils, ir, lowering
 
 from ...errors import CompileError, KernelError
-from .buffers import BufferType, Elements, spend_a_turn
-from .forking import ParallelLoop, fork, mark, parallel_loops
+from .buffers import BufferType, Elements
+from .forking import fork, mark
 from .making import copy
 from .meter import Meter, line_scope, mark_site
+from .pranges import ParallelLoop, parallel_loops
+from .reporting import spend_a_turn
 from .rewriting import BUILD, callee, definition
 from .words import VectorType
 
@@ -36,6 +38,7 @@ class Lower(lowering.Lower):
             self.locate(stray.loc.line)
             self.refuse("does not compile, because a prange must come straight after the `in` of a `for`")
         self.build.is_parallel |= bool(self.loops)
+        self.outermost: dict[int, Any] = {}  # by header: a word that is set while no other is around it
 
     def enter(self, loop: ParallelLoop) -> None:
         self.build.doubt = self.build.doubt or loop.doubt
@@ -102,12 +105,10 @@ class Lower(lowering.Lower):
     def lower_expr(self, result: Any, expr: Any) -> Any:
         if expr.op in ("getitem", "static_getitem") and (elements := self.elements(expr.value)):
             if index := self.checked_index(elements, expr, False):
-                value, is_element = elements.get(index), len(index) == elements.kind.ndim
-                return (
-                    self.context.cast(self.builder, value, elements.kind.dtype, result)
-                    if is_element
-                    else value
-                )
+                value = elements.get(index)
+                if len(index) < elements.kind.ndim:  # a row
+                    return value
+                return self.context.cast(self.builder, value, elements.kind.dtype, result)
         elif (
             expr.op == "call"
             and (name := self.called(expr)) in ("copy", "ravel")
@@ -119,10 +120,8 @@ class Lower(lowering.Lower):
             if elements and not elements.is_contiguous and elements.kind.ndim > 1:
                 self.refuse("does not compile, because Numba's ravel() may copy where NumPy's does not")
         elif expr.op in ("binop", "inplace_binop") and expr.fn in _DIVISIONS and self.is_data(expr, set()):
-            strict, self.context.error_model = (
-                self.context.error_model,
-                callconv.create_error_model("numpy", self.context),
-            )
+            strict = self.context.error_model
+            self.context.error_model = callconv.create_error_model("numpy", self.context)
             value = self.compute(result, expr)
             self.context.error_model = strict
             return value
