@@ -18,7 +18,7 @@ RUN := $(VENV)
 READY := .venv/ready
 endif
 
-.PHONY: help lab test test-notebooks test-released test-browser site test-site refresh lint bench
+.PHONY: help lab test test-notebooks test-released test-browser test-elsewhere site test-site refresh lint bench
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-16s %s\n", $$1, $$2}' Makefile
@@ -38,6 +38,9 @@ test-released: $(READY) ## Run the code of earlier releases' notebooks, with its
 
 test-browser: .venv/ready ## Drive the notebooks in real JupyterLab (needs Chromium on PATH, or CHROMIUM=path)
 	$(VENV) -m pytest -q -m browser $(addprefix --ignore ,$(SITE_TESTS))
+
+test-elsewhere: .venv/ready ## Run the core tests on the oldest and newest versions, under Wine and on emulated Arm
+	$(VENV) tools/elsewhere.py $(ARGS)
 
 site: $(SITE_ENV)/ready ## Build the website in build/site (needs Node.js)
 	$(SITE_ENV)/bin/python website/build.py $(ARGS)

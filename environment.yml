@@ -9,7 +9,7 @@ dependencies:
   - cloudpickle>=3.0
   - ipywidgets>=7.7.1
   - jupyterlab>=4.2
-  - matplotlib-base>=3.8
+  - matplotlib-base>=3.8.4
   - numba>=0.61.2
   - numpy>=2.0
   - psutil>=5.9

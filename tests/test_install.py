@@ -10,6 +10,7 @@ from helpers import NOTEBOOKS, ROOT
 import matlab_lib as ml
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+FLOORS = [each for each in PROJECT["dependencies"] if ";" not in each]  # the rest are about pip's wheels
 
 
 def launcher(*args):
@@ -44,13 +45,13 @@ def test_conda_and_pip_list_the_same_packages():
     listed = re.findall(r"(?m)^  - (\S+)", (ROOT / "environment.yml").read_text(encoding="utf-8"))
     conda_only = {"conda-forge", "nodefaults", "python=3.11", "hatchling>=1.25", "editables", "pip"}
     extras = PROJECT["optional-dependencies"]
-    wanted = PROJECT["dependencies"] + extras["test"] + extras["classroom"]
+    wanted = FLOORS + extras["test"] + extras["classroom"]
     assert {name.replace("matplotlib-base", "matplotlib") for name in listed} == conda_only | set(wanted)
 
 
 def test_every_dependency_is_pinned():
     pinned = set(re.findall(r"(?m)^([\w-]+)==", (ROOT / "requirements.txt").read_text(encoding="utf-8")))
-    wanted = sum(PROJECT["optional-dependencies"].values(), PROJECT["dependencies"])
+    wanted = sum(PROJECT["optional-dependencies"].values(), FLOORS)
     assert {name.partition(">")[0] for name in wanted} <= pinned
 
 
