@@ -5,7 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - python=3.11
-  - anywidget>=0.9
+  - anywidget>=0.9.21
   - cloudpickle>=3.0
   - ipywidgets>=7.7.1
   - jupyterlab>=4.2

@@ -56,7 +56,7 @@ def run(*command: object, **settings: str) -> None:
 
 
 def conda_python(folder: Path, version: str, platform: str = "linux-64") -> None:
-    options = "--quiet --yes --no-pyc --override-channels --channel conda-forge".split()
+    options = ["--quiet", "--yes", "--no-pyc", "--override-channels", "--channel", "conda-forge"]
     run("micromamba", "create", *options, "--prefix", folder, "--platform", platform, f"python={version}")
 
 

@@ -71,7 +71,7 @@ class Meter:
                 block = found[1]
             elif block and line.startswith("  ") and " = phi " not in line:
                 n = len(self.blocks)
-                counter = f"ptr inttoptr (i64 {self.counts[n:].ctypes.data} to ptr)"
+                counter = f"i64* inttoptr (i64 {self.counts[n:].ctypes.data} to i64*)"  # LLVM 15 has no `ptr`
                 lines += [f"%was.{n} = load volatile i64, {counter}", f"%now.{n} = add i64 %was.{n}, 1"]
                 lines.append(f"store volatile i64 %now.{n}, {counter}")
                 self.blocks.append((function, block))
