@@ -95,17 +95,15 @@ class Machine:
         return ()
 
     def __repr__(self) -> str:
-        caches = "; ".join(f"L{level} {cache}" for level, cache in enumerate(self.caches, 1))
-        caches += (
-            " (assumed)" if not self.caches_detected else "" if self.ways_detected else " (ways assumed)"
-        )
+        doubt = " (assumed)" if not self.caches_detected else "" if self.ways_detected else " (ways assumed)"
+        levels = [f"L{level} {cache}{doubt}" for level, cache in enumerate(self.caches, 1)]
         return "\n".join(
             f"{name:<10}{measured(value)}"
             for name, value in [
                 ("processor", self.processor),
                 ("cores", self.cores),
                 ("vectors", f"{self.vector_unit}: {self.registers} registers of {self.lanes} floats"),
-                ("caches", caches),
+                ("caches", f"\n{'':11}".join(levels)),
             ]
         )
 

@@ -239,7 +239,8 @@ def _spending(exam: Exam, budget: Budget) -> tuple[Count, str]:
     is_of_memory = not budget.what.endswith("multiplies")
     if is_of_memory and exam.returns and not left_out and _returns_a_view(outcome):
         left_out = (LeftOut("view", None),)
-    line = f"{label}: {'at least ' * bool(left_out)}{spent:,}{detail}. The budget is {budget.most:,}."
+    said = f"{label}: {'at least ' * bool(left_out)}{spent:,}{detail}.", f"The budget is {budget.most:,}."
+    line = " ".join(said) if len(" ".join(said)) <= 94 else "\n  ".join(said)  # or a number would wrap
     return Count(budget.what, budget.sizes, spent, budget.most, left_out), line
 
 

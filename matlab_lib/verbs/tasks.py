@@ -262,7 +262,7 @@ def _substitution(name: str, triangle: Formula) -> Task:
         return solve(2 * np.diag(abs(T.diagonal())) - abs(T), rounding)  # as if no errors ever cancelled
 
     mistakes = {
-        "Each x[i] is just b[i] over the diagonal. Are the other unknowns used before they are found?": (
+        "Each x[i] is just b[i] over the diagonal. Are the other unknowns left out, or used too soon?": (
             lambda T, b: b / T.diagonal()
         ),
         "Nothing is divided by the diagonal.": (lambda T, b: solve(T - np.diag(T.diagonal() - 1), b)),
