@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import matlab_lib as ml
 from matlab_lib import engines
+from matlab_lib.core import limits
 from matlab_lib.core.arguments import arrange, fit
 from matlab_lib.probes.cache import checked_levels
 from matlab_lib.verbs.count import simulated
@@ -19,7 +20,7 @@ NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 A = [[1, 2, 3], [4, 5, 6]]
 B = [[1, 2], [3, 4], [5, 6]]
 ORDERS = [getattr(ml.kernels, name) for name in ("ijk", "ikj", "jik", "jki", "kij", "kji")]
-PYTHON, MACHINE = engines.Budget(60, lines=10**7, turns=0), engines.Budget(60)
+PYTHON, MACHINE = engines.Budget(limits.TRACE_SECONDS, lines=10**7, turns=0), engines.Budget(60)
 CELLS = itertools.count()
 
 

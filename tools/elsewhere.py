@@ -49,6 +49,7 @@ class Place:
     tests: str
     notebooks: str
     settings: dict[str, str] = field(default_factory=dict)
+    left_out: tuple[str, ...] = ()  # tests that the emulator itself cannot pass
 
 
 def run(*command: object, **settings: str) -> None:
@@ -120,6 +121,8 @@ PLACES = {
             # NumPy aborts on Wine's own C library. The rest would each open a window and wait.
             "WINEDLLOVERRIDES": "ucrtbase=n,b;winedbg.exe=d;mscoree,mshtml=",
         },
+        # When machine code overflows its stack, Wine ends that thread alone, and the process hangs.
+        ("tests/test_survival.py::test_one_entrants_crash_does_not_lose_the_race",),
     ),
     "arm": Place("micromamba qemu-aarch64", arm, "{}/bin/emulated", SMOKE_TESTS, "01 02"),
 }
@@ -136,6 +139,7 @@ def passes(name: str, chosen: list[str]) -> bool:
     books = [f"notebooks/{next(ROOT.glob(f'notebooks/{n}_*.ipynb')).name}" for n in place.notebooks.split()]
     python = [word.format(folder) for word in place.python.split()]
     options = ["-q", "-p", "no:cacheprovider", *NBVAL.split(), "--nbval-kernel-startup-timeout=600"]
+    options += [f"--deselect={test}" for test in place.left_out]
     settings = {name: value.format(folder) for name, value in place.settings.items()}
     with subprocess.Popen(
         [*python, "-m", "pytest", *options, *(chosen or tests + books)],

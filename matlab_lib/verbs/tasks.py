@@ -262,9 +262,8 @@ def _substitution(name: str, triangle: Formula) -> Task:
         return solve(2 * np.diag(abs(T.diagonal())) - abs(T), rounding)  # as if no errors ever cancelled
 
     mistakes = {
-        "Each x[i] is just b[i] over the diagonal. Are the other unknowns left out, or used too soon?": (
-            lambda T, b: b / T.diagonal()
-        ),
+        "Each x[i] is just b[i] over the diagonal. "
+        "Are the other unknowns left out, or used before they are found?": (lambda T, b: b / T.diagonal()),
         "Nothing is divided by the diagonal.": (lambda T, b: solve(T - np.diag(T.diagonal() - 1), b)),
         "The known terms are added to b[i], and should be subtracted.": (
             lambda T, b: solve(2 * np.diag(T.diagonal()) - T, b)
