@@ -125,6 +125,17 @@ def test_the_loop_shown_is_the_one_that_runs():
     assert not ml.assembly(kernels.ikj, *square(3)).vector_instructions
 
 
+def test_a_loop_that_the_compiler_copies_is_still_the_busy_one():
+    def add(a, out):
+        for i in range(len(a)):
+            out[0] += a[i]
+
+    kernel = typed("def kernel(a, out):\n" + "    add(a, out)\n" * 5, add=add)
+    args = np.ones(4096), np.zeros(1)
+    assert "dependency" in kinds(ml.profile(kernel, *args, cache=CACHES))
+    assert ml.assembly(kernel, *args).share > 0.9
+
+
 def test_a_kernel_that_cannot_run_still_shows_its_widest_loop():
     loop = ml.assembly(kernels.ikj, [1], [1], [1], 9, 9, 9)
     assert loop.vector_instructions and "because a run failed" in repr(loop)

@@ -59,12 +59,7 @@ def assembly(kernel: Kernel, *args: object) -> Assembly:
     loops = loops_of(program, arguments, seconds and 3 * seconds)
     if not loops:
         return Assembly(program.name, [], notes=tuple(notes))
-    busiest, work = loops[0], sum(loop.work for loop in loops)
+    busiest = loops[0]
     texts = [instruction.text for instruction in busiest.instructions]
-    return Assembly(
-        program.name,
-        texts,
-        busiest.site.place if busiest.site else None,
-        busiest.work / (work or 1),
-        tuple(notes),
-    )
+    place = busiest.site.place if busiest.site else None
+    return Assembly(program.name, texts, place, busiest.share_of(loops), tuple(notes))

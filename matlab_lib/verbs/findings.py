@@ -66,11 +66,10 @@ def findings(entries: Sequence[Entry], loops: Sequence[Loop]) -> list[Finding]:
     found = [
         each for entry in entries for each in _of_memory(entry, lines[entry.buffer]) if each.weight >= least
     ]
-    work = sum(loop.work for loop in loops)
     found += [
         each
         for loop in loops
-        if loop.work and loop.work >= BUSY_SHARE * work
+        if loop.work and loop.share_of(loops) >= BUSY_SHARE
         for each in _of_loop(loop, loops)
     ]
     firsts: dict[tuple, Finding] = {}

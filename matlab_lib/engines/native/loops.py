@@ -80,11 +80,21 @@ class Loop:
         return [instruction for instruction in self.instructions if instruction.is_arithmetic]
 
     @property
+    def widths(self) -> list[int]:
+        """The lanes of each step of its arithmetic, or else of its other work."""
+        return sorted(instruction.lanes for instruction in self.arithmetic or self.instructions)
+
+    @property
     def site(self) -> Site | None:
         """The line of most of its arithmetic, or else of its other work."""
         floats = [instruction for instruction in self.instructions if instruction.lanes]
         sites = [[x.site for x in each if x.site] for each in (self.arithmetic, floats, self.instructions)]
         return next((max(each, key=each.count) for each in sites if each), None)
+
+    def share_of(self, loops: Sequence["Loop"]) -> float:
+        """Of all their work. Unrolling the loop around this one makes twins of it, which count as one."""
+        twins = [loop for loop in loops if (loop.site, loop.widths) == (self.site, self.widths)]
+        return sum(loop.work for loop in twins) / (sum(loop.work for loop in loops) or 1)
 
     def fixed_places(self) -> set[str]:
         """The places in memory that are the same on every turn."""
@@ -149,4 +159,6 @@ def inner_loops(assembly: str, runs: Mapping[tuple[str, str], int], sites: Seque
             loop = found[1]
     loops = [Loop(bodies[label], count) for label, count in turns.items()]
     own = [loop for loop in loops if loop.site or not sites]  # and not Numba's, for taking arguments apart
-    return sorted(own, key=lambda loop: (-loop.work, -sum(each.lanes for each in loop.arithmetic)))
+    return sorted(
+        own, key=lambda loop: (-loop.share_of(own), -loop.work, -sum(each.lanes for each in loop.arithmetic))
+    )
