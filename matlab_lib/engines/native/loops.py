@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from ...errors import Place
 
@@ -70,7 +71,7 @@ class Loop:
     instructions: list[Instruction]
     turns: int
 
-    @property
+    @cached_property
     def work(self) -> int:
         """Instructions run."""
         return sum(instruction.runs for instruction in self.instructions)
@@ -79,12 +80,12 @@ class Loop:
     def arithmetic(self) -> list[Instruction]:
         return [instruction for instruction in self.instructions if instruction.is_arithmetic]
 
-    @property
+    @cached_property
     def widths(self) -> list[int]:
         """The lanes of each step of its arithmetic, or else of its other work."""
         return sorted(instruction.lanes for instruction in self.arithmetic or self.instructions)
 
-    @property
+    @cached_property
     def site(self) -> Site | None:
         """The line of most of its arithmetic, or else of its other work."""
         floats = [instruction for instruction in self.instructions if instruction.lanes]
