@@ -52,8 +52,24 @@ class Place:
     left_out: tuple[str, ...] = ()  # tests that the emulator itself cannot pass
 
 
+def succeeds(*command: object, **settings: str) -> bool:
+    with subprocess.Popen(
+        list(map(str, command)),
+        cwd=ROOT,
+        env=os.environ | settings,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,  # Wine's Python cannot start on a file or on every terminal
+        stderr=subprocess.STDOUT,
+    ) as process:
+        while output := process.stdout.read1():
+            sys.stdout.buffer.write(output)
+            sys.stdout.flush()
+    return process.returncode == 0
+
+
 def run(*command: object, **settings: str) -> None:
-    subprocess.run(list(map(str, command)), env=os.environ | settings, stdin=subprocess.DEVNULL, check=True)
+    if not succeeds(*command, **settings):
+        sys.exit(f"Could not install, because this failed: {shlex.join(map(str, command))}")
 
 
 def conda_python(folder: Path, version: str, platform: str = "linux-64") -> None:
@@ -141,18 +157,8 @@ def passes(name: str, chosen: list[str]) -> bool:
     options = ["-q", "-p", "no:cacheprovider", *NBVAL.split(), "--nbval-kernel-startup-timeout=600"]
     options += [f"--deselect={test}" for test in place.left_out]
     settings = {name: value.format(folder) for name, value in place.settings.items()}
-    with subprocess.Popen(
-        [*python, "-m", "pytest", *options, *(chosen or tests + books)],
-        cwd=ROOT,
-        env=os.environ | settings | {"PYTHONPATH": str(ROOT)},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,  # Wine's Python cannot start on a file or on every terminal
-        stderr=subprocess.STDOUT,
-    ) as process:
-        while output := process.stdout.read1():
-            sys.stdout.buffer.write(output)
-            sys.stdout.flush()
-    return process.returncode == 0
+    arguments = [*options, *(chosen or tests + books)]
+    return succeeds(*python, "-m", "pytest", *arguments, **settings, PYTHONPATH=str(ROOT))
 
 
 if __name__ == "__main__":
