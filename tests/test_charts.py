@@ -52,6 +52,15 @@ def test_the_roofline_bends_where_bandwidth_meets_the_peak(drawn):
     assert points(roof) == [[1, 10], [8, 80], [32, 80]] and points(mine) == [[2, 7]]
 
 
+@pytest.mark.parametrize("speed", [70, 76, 80, 84])
+def test_the_roof_does_not_strike_out_the_label_of_a_kernel_near_the_peak(drawn, speed):
+    ml.plots.roofline({"slow": (0.1, 0.5), "fast": (16, speed)}, peak=80, bandwidth=10, title="")
+    axes = drawn[0]
+    axes.figure.draw_without_rendering()
+    label = next(text for text in axes.texts if text.get_text() == "fast")
+    assert label.get_window_extent().y1 < axes.transData.transform((16, 80))[1]
+
+
 def test_addresses_are_the_traces_accesses(drawn):
     run = ml.trace(ml.kernels.ijk, *ml.operands(A, B))
     ml.plots.addresses(run)

@@ -214,10 +214,12 @@ def roofline(
         axes.margins(y=0.14)
         _log_scale(axes, "xy")
         to_axes = axes.transScale + axes.transLimits
-        ceiling = 2.0
+        ceiling, roof = 2.0, to_axes.transform((ridge, peak))[1]
         for label, point in sorted(points.items(), key=lambda item: -item[1][1]):  # nudged apart, downwards
             x, y = to_axes.transform(point)
             ceiling = min(ceiling - 0.05, y)
+            if abs(ceiling - roof) < 0.04:
+                ceiling = roof - 0.04
             axes.text(x + 0.014, ceiling, label, transform=axes.transAxes, va="center", color=COLOUR["wine"])
         axes.set(xlabel="FLOPs per byte fetched", ylabel="GFLOP/s")
 
