@@ -1,25 +1,26 @@
 """Matrix lab: write a kernel once in plain Python, then check, trace, prove, simulate and race it."""
 
 from . import kernels, simd
+from .cache import TOY_CACHE, Cache
 from .course.catalogue import judge
 from .display import explore, plots, show
 from .errors import BoundsError, KernelError, LimitError, ShapeError
-from .linalg.products import contract, matmul, operands
-from .linalg.structured import Diagonal, Identity, LowerTriangular, Tridiagonal, UpperTriangular, dispatch
-from .linalg.view import View
-from .machine import TOY_CACHE, Cache, measured, this_machine
+from .instruments.verbs import tasks
+from .instruments.verbs.assembly import assembly
+from .instruments.verbs.check import check
+from .instruments.verbs.count import simulate, trace
+from .instruments.verbs.profile import profile
+from .instruments.verbs.prove import prove_bounds
+from .instruments.verbs.race import race
+from .instruments.verbs.reference import reference, tolerance
+from .instruments.verbs.tasks import Task
+from .instruments.verbs.timing import stopwatch
+from .machine import measured, this_machine
 from .parallel import prange
-from .verbs import tasks
-from .verbs.assembly import assembly
-from .verbs.check import check
-from .verbs.count import simulate, trace
-from .verbs.profile import profile
-from .verbs.prove import prove_bounds
-from .verbs.race import race
-from .verbs.reference import reference, tolerance
-from .verbs.tasks import Task
-from .verbs.timing import stopwatch
+from .products import contract, matmul, operands
+from .structured import Diagonal, Identity, LowerTriangular, Tridiagonal, UpperTriangular, dispatch
 from .version import __version__ as __version__
+from .view import View
 
 __all__ = [
     "TOY_CACHE",

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from .course import lab
+from .course.editions import course_folder
+from .course.folder import Fate, Folder, Refused
 from .errors import counted
-from .launcher import lab
-from .launcher.editions import course_folder
-from .launcher.folder import Fate, Folder, Refused
 from .version import __version__
 
 SWITCHES = {

@@ -9,7 +9,8 @@ from importlib.util import find_spec
 import numpy as np
 
 from . import system
-from .errors import LimitError, NoCompiler, whole_number
+from .cache import Cache
+from .errors import NoCompiler
 
 try:
     import psutil
@@ -17,52 +18,8 @@ except ImportError:
     psutil = None
 
 HAS_COMPILER = find_spec("numba") is not None  # a browser has none, nor any processes or threads
-FLOAT_BYTES = 4
-MAX_CACHE_LINES = 2**24
 
 
-@dataclass(frozen=True)
-class Cache:
-    """The geometry of one cache. `ways=1` is direct-mapped and `ways=None` is fully associative."""
-
-    size_bytes: int
-    line_bytes: int
-    ways: int | None = None
-
-    def __post_init__(self) -> None:
-        size, line = whole_number(self.size_bytes, "size_bytes"), whole_number(self.line_bytes, "line_bytes")
-        if line % FLOAT_BYTES:
-            raise ValueError(f"a line of {line} bytes does not hold a whole number of 4-byte floats")
-        if size % line:
-            raise ValueError(f"a cache of {size} bytes does not divide into lines of {line} bytes")
-        if self.ways is not None and self.lines % whole_number(self.ways, "ways"):
-            raise ValueError(
-                f"{size} bytes make {self.lines} lines of {line} bytes, "
-                f"which do not divide into sets of {self.ways} ways"
-            )
-        if self.lines > MAX_CACHE_LINES:
-            raise LimitError(f"a cache can have at most {MAX_CACHE_LINES:,} lines, not {self.lines:,}")
-
-    @property
-    def lines(self) -> int:
-        return self.size_bytes // self.line_bytes
-
-    @property
-    def sets(self) -> int:
-        return self.lines // self.ways if self.ways else 1
-
-    @property
-    def line_floats(self) -> int:
-        return self.line_bytes // FLOAT_BYTES
-
-    def __str__(self) -> str:
-        size = f"{self.size_bytes} bytes" if self.size_bytes % 1024 else f"{self.size_bytes // 1024} KiB"
-        kind = "direct-mapped" if self.ways == 1 else f"{self.ways}-way"
-        return f"{size}, {'fully associative' if self.sets == 1 else kind}, {self.line_bytes}-byte lines"
-
-
-TOY_CACHE = Cache(256, 16)
-TLB = Cache(64 * 4096, 4096)  # a typical first level: 64 pages
 ASSUMED_WAYS = 8
 DEFAULT_CACHES = (Cache(32 * 1024, 64, 8), Cache(512 * 1024, 64, 8), Cache(8 * 1024 * 1024, 64, 16))
 

@@ -1,16 +1,8 @@
 """The word that shares a loop among threads."""
 
 MODELLED_THREADS = 4  # the player and `profile` show this many, so that they say the same on every computer
-
-# Why a parallel loop cannot be cleared of races, though no two turns were seen to touch one element.
-CARRIES = (
-    "{0} can be carried from one turn to the next, and is not just a sum. "
-    "Give {0} its value at the start of each turn."
-)
-CHANGES = (
-    "It changes {0}, which all the turns share, and races can be looked for only in a kernel's own arrays "
-    "of floats. Make {0} inside the loop, or with np.zeros or simd.scratch."
-)
+MAX_THREADS = 256
+TERMS_PER_THREAD = 6_000_000  # with less to do than this, waking a thread costs more than it saves
 
 
 def prange(*bounds: int) -> range:

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from .errors import not_whole, out_of_bounds, whole_number
+from .errors import not_whole, out_of_bounds
+from .inputs import whole_number
 
 __all__ = [
     "Vector",

@@ -21,7 +21,7 @@ _RECORD = struct.Struct("<QI4xBBHII4x")
 _OF_A_CACHE, _UNIFIED, _DATA, _FULLY_ASSOCIATIVE = 2, 0, 2, 0xFF
 
 
-class Level(NamedTuple):
+class ReportedCache(NamedTuple):
     size_bytes: int
     line_bytes: int
     ways: int | None  # None if it is fully associative, and 0 if the system does not say
@@ -40,7 +40,7 @@ def cores() -> int:
     return max(1, min([allowed, sum(_fast_apple_cores()) or allowed, *_quotas()]))
 
 
-def data_caches() -> Iterator[Level]:
+def data_caches() -> Iterator[ReportedCache]:
     """Those of the first core, nearest first. It raises ValueError at one that it cannot read."""
     return _windows_caches() if IS_WINDOWS else _mac_caches() if IS_MAC else _linux_caches()
 
@@ -69,12 +69,12 @@ def _quotas() -> Iterator[int]:
                 yield math.ceil(int(quota) / int(period))
 
 
-def _linux_caches() -> Iterator[Level]:
+def _linux_caches() -> Iterator[ReportedCache]:
     for index in sorted((ROOT / "sys/devices/system/cpu/cpu0/cache").glob("index*")):
         if _read(index / "type") != "Instruction":
             size = int(_read(index / "size").removesuffix("K")) * 1024
             ways = int(_read(index / "ways_of_associativity")) or None
-            yield Level(size, int(_read(index / "coherency_line_size")), ways)
+            yield ReportedCache(size, int(_read(index / "coherency_line_size")), ways)
 
 
 def _sysctl(name: str) -> str:
@@ -92,10 +92,10 @@ def _fast_apple_cores() -> Iterator[int]:
             yield int(number)
 
 
-def _mac_caches() -> Iterator[Level]:
+def _mac_caches() -> Iterator[ReportedCache]:
     for name in "l1dcachesize", "l2cachesize", "l3cachesize":
         if size := int(_sysctl(f"hw.perflevel0.{name}") or _sysctl(f"hw.{name}") or 0):
-            yield Level(size, int(_sysctl("hw.cachelinesize")), 0)
+            yield ReportedCache(size, int(_sysctl("hw.cachelinesize")), 0)
 
 
 def _windows_records() -> bytes:
@@ -105,9 +105,9 @@ def _windows_records() -> bytes:
     return records.raw if ask(records, ctypes.byref(size)) else b""
 
 
-def _windows_caches() -> Iterator[Level]:
+def _windows_caches() -> Iterator[ReportedCache]:
     levels = {
-        level: Level(size, line, None if ways == _FULLY_ASSOCIATIVE else ways)
+        level: ReportedCache(size, line, None if ways == _FULLY_ASSOCIATIVE else ways)
         for users, kind, level, ways, line, size, contents in _RECORD.iter_unpack(_windows_records())
         if kind == _OF_A_CACHE and users & 1 and contents in (_UNIFIED, _DATA)
     }

@@ -9,18 +9,18 @@ import numpy as np
 from hypothesis import strategies as st
 
 import matlab_lib as ml
-from matlab_lib import engines
-from matlab_lib.core import limits
-from matlab_lib.core.arguments import arrange, fit
-from matlab_lib.probes.cache import checked_levels
-from matlab_lib.verbs.count import simulated
+from matlab_lib.instruments import engines
+from matlab_lib.instruments.analysis import limits
+from matlab_lib.instruments.analysis.program import analyse
+from matlab_lib.instruments.probes.cache import checked_levels
+from matlab_lib.instruments.verbs.count import simulated
 
 ROOT = Path(__file__).parent.parent
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 A = [[1, 2, 3], [4, 5, 6]]
 B = [[1, 2], [3, 4], [5, 6]]
 ORDERS = [getattr(ml.kernels, name) for name in ("ijk", "ikj", "jik", "jki", "kij", "kji")]
-PYTHON, MACHINE = engines.Budget(limits.TRACE_SECONDS, lines=10**7, turns=0), engines.Budget(60)
+PYTHON, MACHINE = engines.InPython(limits.TRACE_SECONDS, max_lines=10**7), engines.Compiled(60)
 CELLS = itertools.count()
 
 
@@ -55,16 +55,16 @@ def quick(task):
     return replace(task, shapes=[sizes for sizes in task.shapes if math.prod(sizes) < 2000])
 
 
-def run_in(budget, kernel, *args, probe=None):
-    program = engines.admit(kernel, args)
-    return engines.run(program, arrange(*fit(program, args)), probe, budget)
+def run_in(plan, kernel, *args, probe=None):
+    program = analyse(kernel)
+    return engines.run(program, engines.bind_arguments(program, args).arguments(), plan, probe)
 
 
 def compiled_product(kernel, A, B, seconds=60):
     """Unlike ml.matmul, this never falls back to Python."""
-    return run_in(engines.Budget(seconds), kernel, *ml.operands(A, B)).memories[2].array
+    return run_in(engines.Compiled(seconds), kernel, *ml.operands(A, B)).memories[2].array
 
 
-def simulated_in(budget, kernel, *args, cache):
-    program = engines.admit(kernel, args)
-    return simulated(program, arrange(*fit(program, args)), checked_levels(cache), budget)
+def simulated_in(plan, kernel, *args, cache):
+    program = analyse(kernel)
+    return simulated(program, engines.bind_arguments(program, args).arguments(), checked_levels(cache), plan)

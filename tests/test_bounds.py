@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import matlab_lib as ml
-from matlab_lib.verbs import count, prove
+from matlab_lib.instruments.verbs import count, prove
 
 A = [[1, 2, 3], [4, 5, 6]]
 ORDERS = ["ijk", "ikj", "jik", "jki", "kij", "kji"]
@@ -341,7 +341,7 @@ def random_block(rng, names, depth):
 
 
 def test_proofs_agree_with_real_runs_of_generated_kernels(monkeypatch):
-    monkeypatch.setattr(count, "IN_PYTHON", replace(count.IN_PYTHON, lines=3_000))
+    monkeypatch.setattr(count, "IN_PYTHON", replace(count.IN_PYTHON, max_lines=3_000))
     rng, proved, overran = random.Random(3), 0, 0
     for _ in range(1200):
         body = "\n".join(["p = 1", *random_block(rng, ["p", "M", "N", "K"], 3)])

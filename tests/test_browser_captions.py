@@ -12,7 +12,7 @@ import pytest
 from jupyter_lab import expect, running_lab
 
 import matlab_lib as ml
-from matlab_lib.probes.cache import replay
+from matlab_lib.instruments.probes.cache import replay
 
 pytestmark = pytest.mark.browser
 TRANSPOSE = "ml.trace(ml.kernels.transpose_scatter(), np.ones((16, 16)), np.zeros((16, 16)), 16, 16)"

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 import matlab_lib as ml
 from matlab_lib.display.drawing import PALETTE
-from matlab_lib.verbs.race import Entry, Race
+from matlab_lib.instruments.verbs.race import Entry, Race
 
 
 @pytest.fixture

@@ -15,9 +15,9 @@ import tuned_kernels
 
 import matlab_lib as ml
 from matlab_lib import tasks
-from matlab_lib.core.program import understand
+from matlab_lib.instruments.analysis.program import analyse
+from matlab_lib.instruments.verbs.checker import Checker
 from matlab_lib.kernels import orders, registers, tiles, transposes, vectors
-from matlab_lib.verbs.trials import Exam
 
 FAMILIES = ["i j k", "M N K", "i0 j0 k0", "i1 j1 k1", "rows cols depth", "a b", "min max", "s0 s1"]
 OPERATORS = {ast.Add: [ast.Sub, ast.Mult], ast.Mult: [ast.Add], ast.FloorDiv: [ast.Mod]}
@@ -26,7 +26,7 @@ SIZES += [(2, 8, 2), (3, 16, 5), (4, 24, 8), (8, 8, 8), (13, 9, 17), (2, 3, 8)]
 
 
 def first_failure(kernel, task):
-    return Exam(understand(kernel), task).first_failure()
+    return Checker(analyse(kernel), task).first_failure()
 
 
 def variants(node):

@@ -12,9 +12,9 @@ from helpers import A, B, compiled_product, pair
 
 import matlab_lib as ml
 from matlab_lib import simd
-from matlab_lib.core import limits
-from matlab_lib.engines.native import worker
 from matlab_lib.errors import CompileError
+from matlab_lib.instruments.analysis import limits
+from matlab_lib.instruments.engines.native import worker
 
 SCALE = 1
 

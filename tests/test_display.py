@@ -140,7 +140,7 @@ def test_saving_keeps_the_still_and_drops_the_widget():
 
 
 def test_misses_per_element_add_up():
-    from matlab_lib.probes.cache import misses_by_element
+    from matlab_lib.instruments.probes.cache import misses_by_element
 
     for kernel in ml.kernels.ijk, ml.kernels.lanes(3):
         counts = misses_by_element(ml.trace(kernel, *square(9)), ml.TOY_CACHE)

@@ -18,8 +18,8 @@ from jupyterlab_server.settings_utils import get_settings
 
 import matlab_lib as ml
 from matlab_lib import __main__ as launcher
-from matlab_lib.launcher import editions
-from matlab_lib.launcher.folder import RECORD
+from matlab_lib.course import editions
+from matlab_lib.course.folder import RECORD
 
 NAMES = [path.name for path in NOTEBOOKS]
 ONE, TWO = NAMES[1:3]

@@ -12,9 +12,9 @@ from helpers import A, B
 
 import matlab_lib as ml
 from matlab_lib import kernels, machine, system
-from matlab_lib.engines.native import worker
+from matlab_lib.instruments.engines.native import worker
+from matlab_lib.instruments.verbs.race import blas_name
 from matlab_lib.saving import WIDGET_VIEW
-from matlab_lib.verbs.race import blas_name
 
 KIB, MIB = 2**10, 2**20
 CACHES = "sys/devices/system/cpu/cpu0/cache"
@@ -109,7 +109,9 @@ def test_windows_answers():
 def test_a_count_in_an_assumed_cache_says_so(computer, monkeypatch, answers, words):
     found = replace(computer(**answers), cores=1)
     for verb in "count", "profile":
-        monkeypatch.setattr(sys.modules[f"matlab_lib.verbs.{verb}"], "this_machine", lambda: found)
+        monkeypatch.setattr(
+            sys.modules[f"matlab_lib.instruments.verbs.{verb}"], "this_machine", lambda: found
+        )
     for verb in ml.simulate, ml.profile:
         assert words in repr(verb(kernels.ijk, *ml.operands(A, B)))
     assert "assumed" not in repr(ml.simulate(kernels.ijk, *ml.operands(A, B), cache=found.caches))
@@ -187,7 +189,7 @@ def test_on_a_mac_each_timing_has_a_worker_that_started_with_its_threads(monkeyp
 @pytest.mark.parametrize("unit, has_matrix_unit", [("NEON", True), ("AVX2", False)])
 def test_apples_blas_is_named_with_its_matrix_unit(monkeypatch, unit, has_matrix_unit):
     mac = replace(ml.this_machine(), vector_unit=unit)
-    monkeypatch.setattr(sys.modules["matlab_lib.verbs.race"], "this_machine", lambda: mac)
+    monkeypatch.setattr(sys.modules["matlab_lib.instruments.verbs.race"], "this_machine", lambda: mac)
     monkeypatch.setattr(np, "show_config", lambda _: {"Build Dependencies": {"blas": {"name": "accelerate"}}})
     assert "Accelerate" in blas_name() and ("matrix unit" in blas_name()) == has_matrix_unit
 

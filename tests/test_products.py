@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 import matlab_lib as ml
-from matlab_lib.engines.native.threads import bands
+from matlab_lib.instruments.engines.native.threads import bands
 
 
 def same(actual, expected):

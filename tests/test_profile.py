@@ -11,8 +11,8 @@ from slow_kernels import CACHES, CASES, sums_in_a_list
 
 import matlab_lib as ml
 from matlab_lib import kernels
-from matlab_lib.engines.native.loops import inner_loops
-from matlab_lib.verbs import profile as profiling
+from matlab_lib.instruments.engines.native.machine_loops import inner_loops
+from matlab_lib.instruments.verbs import profile as profiling
 
 SMALL = ml.Cache(4096, 64, 4), ml.Cache(32768, 64, 8)
 
@@ -102,7 +102,7 @@ def test_bad_input_is_named():
 
 def test_the_bar_follows_the_turns():
     steps = []
-    books = profiling._Books(SMALL, 1000, lambda: steps.append(1))
+    books = profiling._LineProfiler(SMALL, 1000, lambda: steps.append(1))
     assert [books.turned(turns) or len(steps) for turns in (0, 500, 500, 1200)] == [0, 25, 25, 50]
 
 

@@ -7,7 +7,7 @@ from helpers import whole_numbers
 
 import matlab_lib as ml
 from matlab_lib import kernels
-from matlab_lib.verbs import timing
+from matlab_lib.instruments.verbs import timing
 
 
 def right_on_squares(a, b, c, M, N, K):

@@ -17,10 +17,11 @@ import pytest
 from helpers import MACHINE, PYTHON, ROOT, A, B, pair, quick, run_in, square, typed
 
 import matlab_lib as ml
-from matlab_lib import engines, kernels, tasks
-from matlab_lib.core import limits
+from matlab_lib import kernels, tasks
 from matlab_lib.errors import OutOfMemory, OutOfTime, TooManySteps
-from matlab_lib.verbs import race as racing
+from matlab_lib.instruments import engines
+from matlab_lib.instruments.analysis import limits
+from matlab_lib.instruments.verbs import race as racing
 
 HEAD = "def kernel(a, b, c, M, N, K):\n"
 
@@ -51,7 +52,7 @@ SWALLOWERS = [
 def test_no_handler_defeats_the_line_budget(text, lines):
     before = sys.gettrace()
     with pytest.raises(RecursionError if "dive" in text else TooManySteps):
-        run_in(replace(PYTHON, lines=lines), body(text, kept=[], suppress=suppress), *ml.operands(A, B))
+        run_in(replace(PYTHON, max_lines=lines), body(text, kept=[], suppress=suppress), *ml.operands(A, B))
     assert sys.gettrace() is before and sys.exc_info() == (None, None, None)
 
 
@@ -66,7 +67,7 @@ def test_no_handler_defeats_a_bounds_check(handler, budget, access):
 def test_no_handler_defeats_the_budget_of_turns():
     kernel = body("while M:\n  try:\n    while N: c[0] += 1\n  except Exception:\n    pass")
     with pytest.raises(TooManySteps):
-        run_in(replace(MACHINE, turns=10_000), kernel, *ml.operands(A, B))
+        run_in(replace(MACHINE, max_iterations=10_000), kernel, *ml.operands(A, B))
 
 
 def test_a_time_limit_holds_for_a_kernel_that_does_not_compile():
@@ -240,5 +241,5 @@ def test_it_does_not_matter_how_the_standard_library_is_installed(how, tmp_path)
 def test_a_readers_module_may_share_a_name_with_one_of_pythons():
     kernel = body("while True: pass", __name__="code")
     with pytest.raises(TooManySteps, match="line 2 of kernel"):
-        run_in(engines.Budget(60, lines=1000, turns=0), kernel, *ml.operands(A, B))
+        run_in(engines.InPython(60, max_lines=1000), kernel, *ml.operands(A, B))
     assert ml.check(body("plain(a, b, c, M, N, K)", __name__="trace"), task=quick(tasks.product))

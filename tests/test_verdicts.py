@@ -13,7 +13,7 @@ from helpers import A, B, quick, typed
 
 import matlab_lib as ml
 from matlab_lib import kernels, tasks
-from matlab_lib.core import limits
+from matlab_lib.instruments.analysis import limits
 
 HEAD = "def kernel(a, b, c, M, N, K):\n"
 PRODUCT = "(a.reshape(M, K) @ b.reshape(K, N))"

@@ -24,7 +24,7 @@ for name in "numba", "llvmlite", "matplotlib", "psutil", "scipy", "threadpoolctl
 
 import matlab_lib as ml
 from dataclasses import replace
-from matlab_lib.core import limits
+from matlab_lib.instruments.analysis import limits
 
 def square(n):
     return ml.operands(np.ones((n, n)), np.ones((n, n)))
@@ -56,7 +56,7 @@ def bare(tmp_path):
 
 def test_products_agree_with_numpy(bare):
     bare("""
-from matlab_lib.linalg import paths
+from matlab_lib import fast_paths as paths
 paths.TERMS_PER_THREAD = paths.ELEMENTS_PER_THREAD = 1  # as if these were worth sharing out
 whole = lambda *shape: np.random.default_rng(shape).integers(-9, 10, shape).astype(np.float32)
 for left, right in [
@@ -129,8 +129,8 @@ print(refusal(ml.simulate, endless, *square(2), time_limit=1))
 
 def test_a_kernel_that_outlasts_python_on_a_large_shape_is_not_called_wrong(bare):
     said = bare("""
-from matlab_lib.verbs import trials
-trials._steps = lambda case: 10_000
+from matlab_lib.instruments.verbs import checker
+checker._steps = lambda case: 10_000
 print(ml.check(ml.kernels.ijk, task=replace(ml.tasks.product, shapes=[(2, 3, 5), (30, 30, 30)])))
 """)
     assert said.startswith("There is no verdict on ijk. At M = 30") and INSTALL in said

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 import matlab_lib as ml
 from matlab_lib import kernels
-from matlab_lib.verbs.race import blas_name
+from matlab_lib.instruments.verbs.race import blas_name
 
 TOOLS = Path(__file__).resolve().parent
 RELEASE = "fcaa000"  # 0.1.0
@@ -128,7 +128,7 @@ def transposes() -> None:
 
 
 def simulator() -> None:
-    from matlab_lib.engines.native import worker
+    from matlab_lib.instruments.engines.native import worker
 
     for cache in ml.Cache(32768, 64, 8), ml.Cache(32768, 64):
         for n in 128, 512:

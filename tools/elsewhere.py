@@ -33,7 +33,7 @@ CORE_TESTS = f"{SMOKE_TESTS} charts check counts display products profile shaped
 NBVAL = "--nbval --nbval-current-env --nbval-sanitize-with tests/sanitize.cfg"
 
 SLOWER = """\
-from matlab_lib.core import limits
+from matlab_lib.instruments.analysis import limits
 
 for name in vars(limits):
     if name.endswith("_SECONDS"):

@@ -10,8 +10,8 @@ from pathlib import Path
 import nbformat
 from nbclient import NotebookClient
 
+from matlab_lib.instruments.verbs.timing import TOO_WIDE, TRIES
 from matlab_lib.saving import strip_widgets
-from matlab_lib.verbs.timing import TOO_WIDE, TRIES
 
 
 def refresh(path: Path) -> None:

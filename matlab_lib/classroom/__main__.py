@@ -6,7 +6,7 @@ import os
 import sys
 from pathlib import Path
 
-from ..launcher.files import put
+from ..course.files import put
 from .assignments import course_files
 from .problems import TERMS
 

@@ -5,7 +5,7 @@ from typing import Any
 import nbformat
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
-from ..machine import Cache
+from ..cache import Cache
 from .marking import FOR_BEING_RIGHT, Problem
 from .problems import QUESTIONS
 

@@ -14,11 +14,12 @@ import numpy as np
 
 from ..course.judging import NotYet
 from ..course.own_work import handed_over
-from ..errors import LimitError, whole_number
+from ..errors import LimitError
+from ..inputs import whole_number
+from ..instruments.verbs.check import Count, check, traced_at
+from ..instruments.verbs.checker import largest_small_shape
+from ..instruments.verbs.tasks import Task
 from ..kernels.naming import Kernel, name_of
-from ..verbs.check import Count, check, traced_at
-from ..verbs.tasks import Task
-from ..verbs.trials import largest_small_shape
 from .answers import kernel_in, marked_name
 
 FOR_BEING_RIGHT = Fraction(2, 5)  # of the points. The budgets have the rest

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..errors import whole_number
-from ..machine import Cache
-from ..verbs import tasks
-from ..verbs.tasks import Task
+from ..cache import Cache
+from ..inputs import whole_number
+from ..instruments.verbs import tasks
+from ..instruments.verbs.tasks import Task
 from .marking import Problem
 
 TERMS = 12

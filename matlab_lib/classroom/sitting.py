@@ -6,7 +6,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from ..launcher.files import put
+from ..course.files import put
 
 RESULT = "result.json"
 

@@ -8,12 +8,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from ..core import source
-from ..engines.data import Run
-from ..engines.guard import guarded
+from ..instruments.analysis import source
+from ..instruments.engines import call_guarded
+from ..instruments.verbs.check import Report, check
+from ..instruments.verbs.tasks import Task
 from ..kernels.naming import Kernel, name_of
-from ..verbs.check import Report, check
-from ..verbs.tasks import Task
 from .own_work import handed_over
 
 Judge = Callable[..., Report | str]
@@ -53,7 +52,7 @@ def result_of(function: Any, *args: object) -> Any:
         raise NotYet(f"the answer must be a function, and this is a {type(function).__name__}.")
     name = name_of(function)
     try:
-        result, _ = guarded(lambda: function(*args), name, CALL_LINES, CALL_SECONDS, Run(None, [], None))
+        result = call_guarded(lambda: function(*args), name, CALL_LINES, CALL_SECONDS)
     except (Exception, SystemExit) as error:
         place = None if getattr(error, "place", None) else source.failing_place(error)
         lines = [f"{name} raises {type(error).__name__}: {error}", *[f"  {place}"] * bool(place)]

@@ -7,16 +7,16 @@ from pathlib import Path
 from types import CodeType
 
 from .. import kernels
-from ..core import source
-from ..core.copies import Copier
+from ..instruments.analysis import source
+from ..instruments.analysis.copies import Copier
+from ..instruments.verbs.check import traced_at
+from ..instruments.verbs.checker import largest_small_shape
+from ..instruments.verbs.tasks import Task
 from ..kernels.naming import Kernel, name_of
-from ..verbs.check import traced_at
-from ..verbs.tasks import Task
-from ..verbs.trials import largest_small_shape
 
 _NUMPYS = {"matmul", "dot", "vdot", "inner", "einsum", "tensordot", "matvec", "vecmat", "vecdot", "linalg"}
 _OURS = {"kernels", "tasks", "contract", "reference", "trace", "dispatch"}
-_WORDS = ("matlab_lib.simd", "matlab_lib.parallel", "matlab_lib.machine")
+_WORDS = ("matlab_lib.simd", "matlab_lib.parallel", "matlab_lib.machine", "matlab_lib.cache")
 _KERNELS = Path(kernels.__file__).parent
 _ADVICE = "This exercise is for your own loops, on single elements or with the simd words."
 

@@ -1,9 +1,9 @@
 """The demand that a kernel's threads have about as much to do as each other."""
 
 from ..errors import LimitError
+from ..instruments.verbs.check import checker_for, sizes_in_words, traced_at
+from ..instruments.verbs.tasks import Sizes, Task
 from ..kernels.naming import Kernel
-from ..verbs.check import exam_of, sizes_in_words, traced_at
-from ..verbs.tasks import Sizes, Task
 from .judging import Demand, NotYet
 
 
@@ -12,7 +12,7 @@ def even_shares(task: Task, sizes: Sizes, most: float) -> Demand:
     at = sizes_in_words(task, sizes)
 
     def demand(kernel: Kernel) -> str:
-        if not exam_of(kernel, task).program.is_parallel:
+        if not checker_for(kernel, task).program.is_parallel:
             raise NotYet("It has no ml.prange, so one thread does everything.")
         try:
             run = traced_at(kernel, task, sizes)

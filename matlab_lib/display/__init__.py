@@ -3,12 +3,29 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from .. import interrupts
-from ..machine import Cache
+from ..cache import Cache
+from ..instruments import interrupts
+from . import plots
+from .profile import as_html as profile_as_html
+from .profile import as_text as profile_as_text
+from .report import comparison
+from .view import draw as draw_view
 
 if TYPE_CHECKING:
     from .controls import Explorer
     from .player import Player
+    from .progress import NotebookBar
+
+__all__ = [
+    "comparison",
+    "draw_view",
+    "explore",
+    "notebook_bar",
+    "plots",
+    "profile_as_html",
+    "profile_as_text",
+    "show",
+]
 
 
 def show(
@@ -35,3 +52,9 @@ def explore(function: Callable, **ranges: Any) -> "Explorer":
         from .controls import Explorer
 
     return Explorer(function, ranges)
+
+
+def notebook_bar(total: int, what: str) -> "NotebookBar":
+    from .progress import NotebookBar
+
+    return NotebookBar(total, what)

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..core.memory import Memory
+from ..cache import Cache
 from ..errors import LimitError
-from ..machine import Cache
+from ..instruments.analysis.memory import Memory
 from .drawing import MOST_CONDENSED, Box, ems, grid, least_cell, paragraph, path, rect, text
 
 MAX_SLOTS = 128

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from .. import interrupts
 from ..errors import KernelError
+from ..instruments import interrupts
 from ..machine import measured
 from . import slides
 from .drawing import THEME, image, printable, theme_rules

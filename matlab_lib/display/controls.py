@@ -7,7 +7,7 @@ from typing import Any
 
 import ipywidgets
 
-from ..linalg.view import View
+from ..view import View
 from .player import Bundle, Player, PlayerWidget, bundle
 from .slides import FilePath
 from .view import draw

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..probes.trace import Operation
+from ..instruments.probes.trace import Operation
 from .drawing import ems, number
 
 TYPE_SIZE, LINE_HEIGHT = 11, 20

@@ -8,10 +8,9 @@ import anywidget
 import ipywidgets
 import traitlets
 
-from ..errors import whole_number
-from ..machine import Cache
-from ..probes.cache import checked_cache
-from ..probes.trace import Trace
+from ..cache import Cache, checked_cache
+from ..inputs import whole_number
+from ..instruments.probes.trace import Trace
 from ..saving import live_view
 from . import slides
 from .board import SLOT_HEIGHT, SLOT_WIDTH

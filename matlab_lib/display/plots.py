@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import LimitError, as_float32
-from ..machine import Cache
-from ..probes.cache import misses_by_element
-from ..probes.trace import Trace
+from ..cache import Cache
+from ..errors import LimitError
+from ..inputs import as_float32
+from ..instruments.probes.cache import misses_by_element
+from ..instruments.probes.trace import Trace
 from .chart import COLOUR, Chart, chart
 from .drawing import PALETTE, WIDTH, Picture, matrix, number, rect, text
 from .script import roles_of

@@ -2,10 +2,11 @@
 
 from html import escape
 
-from ..engines.probe import in_brief
-from ..machine import TLB, measured
-from ..verbs.findings import Finding
-from ..verbs.profile import Line, Profile
+from ..cache import TLB
+from ..instruments.engines import in_brief
+from ..instruments.verbs.findings import Finding
+from ..instruments.verbs.profile import Line, Profile
+from ..machine import measured
 from .drawing import PALETTE
 
 LEFT_OUT = "The model leaves out prefetching, write-backs and the overlap of misses, so it predicts no times."

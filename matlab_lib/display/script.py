@@ -11,11 +11,11 @@ from itertools import accumulate, cycle, groupby
 from types import CodeType
 from typing import NamedTuple
 
-from ..core.memory import Memory
-from ..engines.probe import WRITES, in_brief
-from ..machine import Cache
-from ..probes.cache import replay
-from ..probes.trace import Moment, Operation, Trace
+from ..cache import Cache
+from ..instruments.analysis.memory import Memory
+from ..instruments.engines import WRITES, in_brief
+from ..instruments.probes.cache import replay
+from ..instruments.probes.trace import Moment, Operation, Trace
 from .board import Board, Contents, Placement, lay_out
 from .captions import Slots, Touch, caption
 from .drawing import WIDTH, ems, number

@@ -2,7 +2,7 @@
 
 from itertools import islice, product
 
-from ..linalg.view import View
+from ..view import View
 from .drawing import WIDTH, Picture, cell_text, grid, number, path, rect, text
 
 MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 12, 24, 72

@@ -5,8 +5,9 @@ is KC x NC. Threads share both, and each tile of c is summed by one thread, so t
 """
 
 from .. import simd
-from ..errors import whole_number
-from ..machine import FLOAT_BYTES, Machine, this_machine
+from ..cache import FLOAT_BYTES
+from ..inputs import whole_number
+from ..machine import Machine, this_machine
 from ..parallel import prange
 from ..simd import Buffer
 from .naming import Kernel, named

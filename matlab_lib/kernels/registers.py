@@ -1,7 +1,7 @@
 """A product whose sums stay in registers for the whole of the k loop."""
 
 from .. import simd
-from ..errors import whole_number
+from ..inputs import whole_number
 from ..simd import Buffer
 from .blis import MR, block_sizes
 from .naming import Kernel, named

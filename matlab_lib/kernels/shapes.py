@@ -4,7 +4,7 @@ Each writes every element of c without reading it.
 """
 
 from .. import simd
-from ..errors import whole_number
+from ..inputs import whole_number
 from ..parallel import prange
 from ..simd import Buffer
 from .blis import MR

@@ -1,6 +1,6 @@
 """Products worked one tile at a time, so that what is fetched is used again before it is evicted."""
 
-from ..errors import whole_number
+from ..inputs import whole_number
 from ..simd import Buffer
 from .naming import Kernel, named
 

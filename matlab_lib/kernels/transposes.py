@@ -1,7 +1,7 @@
 """Transposes. Each takes (a, out, M, N), where a is M x N and out is N x M."""
 
 from .. import simd
-from ..errors import whole_number
+from ..inputs import whole_number
 from ..simd import Buffer
 from .naming import Kernel, named
 

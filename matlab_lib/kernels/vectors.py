@@ -1,7 +1,7 @@
 """Products in SIMD lanes: a main loop of whole vectors, then the remainder one element at a time."""
 
 from .. import simd
-from ..errors import whole_number
+from ..inputs import whole_number
 from ..simd import Buffer
 from .naming import Kernel, named
 

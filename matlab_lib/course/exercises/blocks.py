@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ...errors import whole_number
+from ...cache import Cache
+from ...inputs import whole_number
+from ...instruments.verbs.check import Report
+from ...instruments.verbs.count import simulate
+from ...instruments.verbs.tasks import Task
 from ...kernels.blis import MR, packed
-from ...linalg.products import operands
-from ...machine import Cache
-from ...verbs.check import Report
-from ...verbs.count import simulate
-from ...verbs.tasks import Task
+from ...products import operands
 from ..judging import NotYet, kernel_judge
 
 M, N, K = 480, 1024, 768

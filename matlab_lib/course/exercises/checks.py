@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from ...instruments.verbs import check
+from ...instruments.verbs.timing import spread
 from ...kernels.naming import Kernel, name_of
 from ...simd import Buffer
-from ...verbs import check
-from ...verbs.timing import spread
 from ..judging import NotYet, result_of
 
 # The figures come out round, so an answer that rounds them for display is still right.
@@ -126,7 +126,7 @@ def _require_own_check(function: Any) -> None:
 
     def watch(frame: FrameType, event: str, _: object) -> None:
         nonlocal has_asked
-        if frame.f_code is check.exam_of.__code__:
+        if frame.f_code is check.checker_for.__code__:
             has_asked = True
             raise NotYet  # to spare the reader the wait
 

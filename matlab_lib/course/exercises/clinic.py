@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from ...cache import Cache
+from ...instruments.verbs.profile import profile
+from ...instruments.verbs.tasks import Task
 from ...kernels.naming import Kernel
-from ...linalg.products import operands
-from ...machine import Cache, measured
-from ...verbs.profile import profile
-from ...verbs.tasks import Task
+from ...machine import measured
+from ...products import operands
 from ..judging import NotYet, kernel_judge
 
 L1 = Cache(4096, 64, 4)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ...cache import Cache
 from ...errors import counted
-from ...machine import Cache
-from ...verbs import tasks
+from ...instruments.verbs import tasks
 from ..judging import NotYet, kernel_judge, result_of
 
 L1, DIRECT = Cache(32 * 1024, 64, 8), Cache(1024, 32, 1)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import as_float32
-from ...linalg.products import matmul
-from ...verbs import tasks
+from ...inputs import as_float32
+from ...instruments.verbs import tasks
+from ...products import matmul
 from ..judging import NotYet, kernel_judge, result_of
 
 _PLACES = [(5, 3), (1, 3), (3, 2), (0, 4), (4, 4), (6, 1), (23, 7), (1_000_003, 1000)]  # offset and cols

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ...instruments.verbs import tasks
+from ...instruments.verbs.check import Report, check
 from ...kernels.naming import Kernel, name_of
-from ...verbs import tasks
-from ...verbs.check import Report, check
 from ..judging import NotYet, kernel_judge, result_of
 from ..own_work import in_its_code
 

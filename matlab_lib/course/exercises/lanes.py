@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from ...instruments.verbs.check import traced_at
+from ...instruments.verbs.tasks import Sizes, Task, product
 from ...kernels.naming import Kernel
-from ...verbs.check import traced_at
-from ...verbs.tasks import Sizes, Task, product
 from ..judging import Demand, NotYet, kernel_judge
 
 _WIDTH = 4

@@ -5,11 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...machine import TOY_CACHE
-from ...probes.cache import Simulation
+from ...cache import TOY_CACHE
+from ...instruments.probes.cache import Simulation
+from ...instruments.verbs import tasks
+from ...instruments.verbs.count import simulate
 from ...simd import Buffer
-from ...verbs import tasks
-from ...verbs.count import simulate
 from ..judging import NotYet, kernel_judge
 
 _SIDE = 64

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from ...machine import Cache
-from ...verbs import tasks
+from ...cache import Cache
+from ...instruments.verbs import tasks
 from ..judging import kernel_judge
 from ..shares import even_shares
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from ...errors import LimitError
+from ...instruments.probes.trace import Operation
+from ...instruments.verbs import tasks
+from ...instruments.verbs.check import traced_at
 from ...kernels.naming import Kernel
-from ...probes.trace import Operation
-from ...verbs import tasks
-from ...verbs.check import traced_at
 from ..judging import NotYet, kernel_judge
 
 _TERMS, _LONGEST = 200, 64

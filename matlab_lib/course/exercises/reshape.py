@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...core.memory import row_major
 from ...errors import BoundsError, LimitError, ShapeError
-from ...linalg.view import View
+from ...view import View, row_major
 from ..judging import NotYet, result_of
 
 _SHAPES = [(3, 4), (5, 2), (7,), (2, 3, 4), (5, 3, 2), (4, 1, 6), (3, 5, 2, 7), (2, 3, 2, 5, 4, 3)]

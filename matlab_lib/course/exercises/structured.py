@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from ...instruments.verbs import tasks
+from ...instruments.verbs.check import traced_at
 from ...kernels.naming import Kernel
-from ...verbs import tasks
-from ...verbs.check import traced_at
 from ..judging import NotYet, kernel_judge
 
 _BACK_SIZE = 8

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...verbs import tasks
+from ...instruments.verbs import tasks
 from ..judging import kernel_judge
 from ..shares import even_shares
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...machine import TOY_CACHE
-from ...verbs import reference, tasks
+from ...cache import TOY_CACHE
+from ...instruments.verbs import reference, tasks
 from ..judging import kernel_judge
 
 _times_vector = tasks.Task(

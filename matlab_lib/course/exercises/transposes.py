@@ -4,10 +4,10 @@ from itertools import takewhile
 from numbers import Real
 from typing import Any
 
+from ...cache import Cache
+from ...instruments.verbs import tasks
+from ...instruments.verbs.check import traced_at
 from ...kernels.naming import Kernel
-from ...machine import Cache
-from ...verbs import tasks
-from ...verbs.check import traced_at
 from ..judging import NotYet, kernel_judge, result_of
 
 _SWEPT = [(3, 2), (5, 7), (12, 9)]

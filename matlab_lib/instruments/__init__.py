@@ -1,0 +1,1 @@
+"""Everything that runs, watches or judges a kernel. docs/architecture.md is the map."""

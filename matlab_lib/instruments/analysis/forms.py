@@ -1,0 +1,236 @@
+"""The forms that a kernel can take, and the choice of one for a given job.
+
+A verb has a job for a kernel: input arrays, an output, and sizes. Kernels differ in which of those they take,
+in what order, and whether they want arrays flat or with their axes. FORMS lists every way that is understood,
+and a kernel is called in the first one that fits its parameters and what its source does with them.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from numbers import Integral, Real
+
+import numpy as np
+
+from ...errors import Shape
+from ...inputs import as_float32
+from .arguments import Arguments, converted
+from .memory import Memory
+from .program import Program
+
+
+class Role(Enum):
+    INPUTS = auto()
+    OUTPUT = auto()
+    SIZES = auto()
+
+
+INPUTS, OUTPUT, SIZES = Role
+
+
+@dataclass(frozen=True)
+class Form:
+    takes: tuple[Role, ...]  # a kernel that takes no output returns its answer
+    is_shaped: bool  # its arrays come with their axes, and not flat
+
+
+FORMS = (
+    Form((INPUTS, OUTPUT, SIZES), is_shaped=False),  # f(a, b, c, M, N, K), as in the course
+    Form((INPUTS, OUTPUT, SIZES), is_shaped=True),  # f(A, B, C, M, N, K)
+    Form((SIZES, INPUTS, OUTPUT), is_shaped=False),  # f(M, N, K, a, b, c)
+    Form((SIZES, INPUTS, OUTPUT), is_shaped=True),  # f(M, N, K, A, B, C)
+    Form((INPUTS, OUTPUT), is_shaped=True),  # f(A, B, C)
+    Form((INPUTS, SIZES), is_shaped=False),  # c = f(a, b, M, N, K)
+    Form((INPUTS, SIZES), is_shaped=True),  # C = f(A, B, M, N, K)
+    Form((SIZES, INPUTS), is_shaped=False),  # c = f(M, N, K, a, b)
+    Form((SIZES, INPUTS), is_shaped=True),  # C = f(M, N, K, A, B)
+    Form((INPUTS,), is_shaped=True),  # C = f(A, B)
+)
+# A kernel that fits no form, but has a parameter for every value, is given them all in the usual order.
+_LAST_RESORT = FORMS[:2]
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a verb has to offer a kernel. `values` are the inputs, then any output, then the sizes."""
+
+    values: Sequence[object]
+    size_names: Sequence[str] = ()
+    has_output: bool = False
+    is_verbatim: bool = False  # the reader chose the values for this very kernel, so their roles are unknown
+
+    def positions(self, role: Role) -> range:
+        """Where the values with this role are."""
+        arrays = len(self.values) - len(self.size_names)
+        inputs = arrays - 1 if self.has_output else arrays
+        if role is INPUTS:
+            return range(inputs)
+        if role is OUTPUT:
+            return range(inputs, arrays)
+        return range(arrays, len(self.values))
+
+
+@dataclass(frozen=True)
+class Binding:
+    """A job, matched to one kernel's parameters."""
+
+    job: Job
+    order: tuple[int, ...]  # for each parameter, the position of its value in the job
+    names: list[str]  # of those parameters
+    is_shaped: bool
+    terms: int = 0  # M * N * K, if the job is known to be a plain product
+
+    @property
+    def given(self) -> dict[str, object]:
+        """The value for each parameter, as the verb was given it."""
+        return {name: self.job.values[at] for name, at in zip(self.names, self.order, strict=True)}
+
+    def arguments(self, values: Sequence[object] | None = None, output: int | None = None) -> Arguments:
+        """The job's values, or others like them, converted for a run.
+
+        If the caller wants the kernel's answer, `output` is the position of the array that it goes in.
+        """
+        values = self.job.values if values is None else values
+        arguments = []
+        output_buffer, buffers = None, 0
+        for name, at in zip(self.names, self.order, strict=True):
+            value = converted(name, values[at])
+            if isinstance(value, Memory):
+                value = replace(value, name=name, is_shaped=self.is_shaped)
+                if at == output:
+                    output_buffer = buffers
+                buffers += 1
+            arguments.append(value)
+        return Arguments(tuple(arguments), self.order, self.terms, output_buffer)
+
+
+def fitting_forms(program: Program, job: Job) -> list[Binding]:
+    """A binding for each form that fits, in the order of FORMS. It raises TypeError if there is none."""
+    if not program.is_factory or job.is_verbatim:
+        bindings = _bindings(program, job, FORMS)
+        fitting = [binding for binding in bindings if _suits_parameters(program, binding)]
+        if fitting := fitting or _bindings(program, job, _LAST_RESORT):
+            return fitting
+    raise _mismatch(program, len(job.values))
+
+
+def _bindings(program: Program, job: Job, forms: Sequence[Form]) -> list[Binding]:
+    """For each form that has as many values as the kernel takes, and gives it axes if it needs them."""
+    needs_axes = _needs_axes(program, job)
+    bindings = []
+    for form in forms:
+        order = tuple(at for role in form.takes for at in job.positions(role))
+        names = program.parameter_names(len(order))
+        if names is not None and (form.is_shaped or not needs_axes):
+            bindings.append(Binding(job, order, names, form.is_shaped))
+    return bindings
+
+
+def _needs_axes(program: Program, job: Job) -> bool:
+    uses = program.uses
+    if uses.shaped_by:
+        return True
+    # NumPy on whole arrays, as in `return A.T`, would mean nothing on flat ones.
+    is_on_whole_arrays = uses.is_complete and uses.returns and not uses.picks
+    has_numbers = any(isinstance(value, Real) for value in job.values)
+    return job.is_verbatim and is_on_whole_arrays and not has_numbers
+
+
+def _suits_parameters(program: Program, binding: Binding) -> bool:
+    """Whether no array would go to a parameter that looks like a size, nor a size to any other kind."""
+    if binding.job.is_verbatim:
+        return True
+    size_names = {name.lower() for name in binding.job.size_names}
+    for name, at in zip(binding.names, binding.order, strict=True):
+        is_array = name in program.uses.arrays
+        is_named_as_size = name.lower() in size_names
+        has_number_default = name in program.number_defaults
+        if at in binding.job.positions(SIZES):
+            # In f(A, B, C, TM=4, TN=4, TK=4), the last three are settings of its own, and not the sizes.
+            is_setting = binding.is_shaped and has_number_default and not is_named_as_size
+            if is_array or is_setting:
+                return False
+        elif not is_array and (name in program.uses.sizes or is_named_as_size or has_number_default):
+            return False
+    return True
+
+
+def _mismatch(program: Program, count: int) -> TypeError:
+    parameters = ", ".join(program.signature.parameters)
+    message = f"{program.name} takes ({parameters}), but is given {count} arguments"
+    if program.is_factory:
+        message += f". It makes kernels, so call it first: {program.name}(...)"
+    return TypeError(message)
+
+
+def product_job(A: object, B: object, C: object, M: int, N: int, K: int) -> Job:
+    return Job((A, B, C, M, N, K), "MNK", has_output=True)
+
+
+def job_in(program: Program, args: Sequence[object]) -> Job:
+    """The job that a reader means by these arguments to a verb such as `trace`. Nothing large is copied."""
+    names = program.parameter_names(len(args))
+    shapes = _array_shapes(args, names)
+    sizes = _trailing_sizes(args, len(shapes))
+
+    # Arrays and then their sizes, as from `ml.operands`, can be passed on in any form.
+    lengths = {length for shape in shapes for length in shape}
+    is_arrays_then_sizes = bool(sizes) and len(shapes) + len(sizes) == len(args) and set(sizes) <= lengths
+    if is_arrays_then_sizes and (not names or len(args) == 6 or names[0] in program.uses.sizes):
+        return Job(args, "MNK" if len(sizes) == 3 else "?" * len(sizes), has_output=True)
+
+    if names is not None:
+        return Job(args, is_verbatim=True)
+
+    # The matrices of a product are enough, because the output and the sizes follow from them.
+    if len(shapes) == len(args) and (product := _product_sizes(shapes)):
+        M, N, K = product
+        C = args[2] if len(args) == 3 else np.zeros((M, N), np.float32)
+        job = product_job(args[0], args[1], C, M, N, K)
+        try:
+            fitting_forms(program, job)
+        except TypeError:
+            raise _mismatch(program, len(args)) from None
+        return job
+    raise _mismatch(program, len(args))
+
+
+def product_terms(program: Program, args: Sequence[object], binding: Binding) -> int:
+    """M * N * K if a verb's arguments are those of a plain product, and otherwise 0. Limits go by it."""
+    names = program.parameter_names(len(args))
+    shapes = _array_shapes(args, names)
+    sizes = _trailing_sizes(args, len(shapes))
+    if names and len(shapes) == len(sizes) == 3:
+        M, N, K = sizes
+        has_room = [math.prod(shape) for shape in shapes] == [M * K, K * N, M * N]
+        return M * N * K if has_room or names[3:] == ["M", "N", "K"] else 0
+    product = _product_sizes(shapes)
+    if not product:
+        return 0
+    is_rearranged = names is None and len(sizes) in (0, 3)
+    has_answer = len(shapes) == 3 or program.uses.returns
+    looks_like_product = binding.is_shaped and program.uses.loops >= 3 and has_answer
+    return math.prod(product) if is_rearranged or looks_like_product else 0
+
+
+def _array_shapes(args: Sequence[object], names: list[str] | None) -> list[Shape]:
+    shapes = []
+    for at, arg in enumerate(args):
+        if isinstance(arg, np.ndarray | Memory):
+            shapes.append(arg.shape)
+        elif not isinstance(arg, Real):
+            shapes.append(as_float32(arg, names[at] if names else "an argument").shape)
+    return shapes
+
+
+def _trailing_sizes(args: Sequence[object], arrays: int) -> list[int]:
+    return [int(arg) for arg in args[arrays:] if isinstance(arg, Integral)]
+
+
+def _product_sizes(shapes: list[Shape]) -> tuple[int, int, int] | None:
+    """M, N and K if these are the shapes of A and B, or of A, B and C."""
+    match shapes:
+        case [(M, K), (rows, N), *rest] if rows == K and rest in ([], [(M, N)]):
+            return M, N, K
+    return None

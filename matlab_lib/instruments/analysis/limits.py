@@ -1,0 +1,43 @@
+"""The limits on running a kernel, each named once. docs/api.md lists them for readers.
+
+A product's "terms" are M * N * K.
+"""
+
+TRACED_TERMS = 80**3
+TRACED_ELEMENTS = 200_000
+TRACED_ACCESSES = 2_500_000
+SPARE_ACCESSES = 200_000  # small buffers get this many and a few for each term, so an endless loop ends soon
+TRACED_LINES = 5_000_000
+TRACE_SECONDS = 300
+# Past either of these, a trace keeps its counts and accesses but not the detail that the player needs.
+DRAWN_OPERATIONS = 100_000
+DRAWN_ELEMENTS = 4_096
+
+SIMULATED_TERMS = 2048**3
+SIMULATED_TERMS_IN_PYTHON = 128**3
+SIMULATED_LINES = 20_000_000
+QUICK_LINES = 20_000  # a run this short is over before it could be compiled
+
+LEVELS = 4
+PROFILED_TERMS = 1024**3
+ASSEMBLY_SECONDS = 10
+
+MULTIPLIED_TERMS_IN_PYTHON = 256**3
+OWN_KERNEL_SECONDS = 20  # for a product by one of the library's kernels, where it has to run in Python
+
+CHECKED_ELEMENTS = 250_000
+CHECKED_LINES = 2_000_000  # a kernel that does not compile gets no further large shape after this many
+EXPLAINED_TERMS = 2_500_000  # a failure in machine code is run again in Python up to this size
+CHECK_SECONDS = 300  # for one shape. Steps decide the verdict: this only ends a wait on something else
+PRINTED_LINES = 10  # of what a kernel prints during a check
+
+RACED_SIDE = 4096
+RACED_ELEMENTS = 3 * RACED_SIDE**2
+
+REGISTERS = 100  # more values than this, held outside the buffers at one time, are memory
+REGISTER_LANES = 16
+MADE_AXES = 4  # an array with more is left to NumPy
+
+COMPILE_SECONDS = 120
+GROWTH_BYTES = 2 * 2**30  # beyond the arguments
+WORKER_BYTES = 2**29  # Numba never frees machine code, so a worker that has grown past this is replaced

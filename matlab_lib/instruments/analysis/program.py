@@ -1,0 +1,111 @@
+"""What is known about a reader's function before it runs. Every verb starts with `analyse`."""
+
+import inspect
+import linecache
+from dataclasses import dataclass
+from numbers import Real
+from types import CodeType, FunctionType
+
+from ...kernels.naming import Kernel, name_of
+from ...parallel import is_prange
+from .copies import Copier, undecorated
+from .uses import Uses, uses_of
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    name: str
+    kernel: Kernel  # as it was given
+    function: Kernel  # the same, without any Numba decorator
+    codes: tuple[CodeType, ...]  # its own code, and then its helpers'
+    signature: inspect.Signature
+    uses: Uses
+    is_parallel: bool  # it, or a helper, uses prange
+    is_fastmath: bool
+    ignored_options: tuple[str, ...]  # what its Numba decorators ask for that no engine does
+
+    @property
+    def is_factory(self) -> bool:
+        """Whether it makes kernels, as `kernels.tiled` does, and is not one itself."""
+        return self.signature.return_annotation == Kernel
+
+    @property
+    def number_defaults(self) -> set[str]:
+        """The parameters whose defaults are numbers."""
+        parameters = self.signature.parameters.values()
+        return {parameter.name for parameter in parameters if isinstance(parameter.default, Real)}
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader must know to make sense of its machine code, or of its time."""
+        notes = []
+        if self.is_fastmath:
+            notes.append(f"{self.name} is compiled with fastmath, as its decorator asks.")
+        if self.ignored_options:
+            options = ", ".join(self.ignored_options)
+            notes.append(f"{self.name} is compiled without its decorator's {options}.")
+        return notes
+
+    def parameter_names(self, count: int) -> list[str] | None:
+        """The names under which it would receive `count` arguments, or None if it does not take so many."""
+        try:
+            bound = self.signature.bind(*range(count)).arguments
+        except TypeError:
+            return None
+        names = []
+        for name, value in bound.items():
+            if isinstance(value, tuple):  # *args takes several, which are called args0, args1 and so on
+                names += [f"{name}{n}" for n in range(len(value))]
+            else:
+                names.append(name)
+        return names
+
+
+def analyse(kernel: Kernel) -> Program:
+    if not callable(kernel):
+        raise TypeError(f"a kernel is a function, but this is a {type(kernel).__name__}")
+
+    # Copying a kernel visits each helper, and each value that they name. Only the visit is wanted here.
+    named_values: list[object] = []
+
+    def remember(_name: str, value: object) -> object:
+        named_values.append(value)
+        return value
+
+    copier = Copier(remember, detached=True)
+    copier.kernel(kernel)
+    is_parallel = any(is_prange(value) for value in named_values)
+
+    options: dict[str, object] = {}
+    for copied in copier.originals:
+        linecache.checkcache(copied.__code__.co_filename)  # its module may have been edited and reloaded
+        options |= vars(copied)["options"]
+    is_fastmath = bool(options.pop("fastmath", False))
+    if is_parallel:
+        options.pop("parallel", None)
+
+    function = undecorated(kernel)
+    unwrapped = inspect.unwrap(function, stop=_names_its_parameters)  # a decorator's wrapper takes *args
+    signature = inspect.signature(undecorated(unwrapped), follow_wrapped=False)
+    return Program(
+        name=name_of(kernel),
+        kernel=kernel,
+        function=function,
+        codes=tuple(original.__code__ for original in copier.originals.values()),
+        signature=signature,
+        uses=uses_of(_plain_function(unwrapped), signature.parameters),
+        is_parallel=is_parallel,
+        is_fastmath=is_fastmath,
+        ignored_options=tuple(options),
+    )
+
+
+def _names_its_parameters(function: Kernel) -> bool:
+    return isinstance(function, FunctionType) and not function.__code__.co_flags & inspect.CO_VARARGS
+
+
+def _plain_function(kernel: Kernel) -> object:
+    """The function inside a `functools.partial` or a bound method."""
+    if hasattr(kernel, "func"):
+        return undecorated(kernel.func)
+    return undecorated(getattr(kernel, "__func__", kernel))

@@ -1,0 +1,51 @@
+"""The front door of the engines. Code outside this folder uses these names, and no file behind them.
+
+There are two engines: `python/` interprets a kernel, and `native/` compiles it. A verb uses them like this:
+
+    program = analyse(kernel)
+    arguments = engines.bind_arguments(program, args).arguments()
+    outcome = engines.run(program, arguments, engines.InPython(seconds=10, max_lines=10**6), probe)
+"""
+
+from .binding import bind, bind_arguments
+from .for_products import CheckedProduct, compile_unchecked
+from .native import ROUNDS, Instruction, MachineLoop, Runner, innermost_loops, on_threads, time_runners
+from .outcome import Outcome
+from .plans import Compiled, CompiledOrPython, InPython, Plan
+from .probe import WRITES, Iteration, LeftOut, LineCounts, Probe, Stop, Tally, in_brief
+from .python.guard import call_guarded
+from .python.tracking import plain
+from .race_warnings import CHANGES
+from .running import run, run_or_explain
+
+__all__ = [
+    "CHANGES",
+    "ROUNDS",
+    "WRITES",
+    "CheckedProduct",
+    "Compiled",
+    "CompiledOrPython",
+    "InPython",
+    "Instruction",
+    "Iteration",
+    "LeftOut",
+    "LineCounts",
+    "MachineLoop",
+    "Outcome",
+    "Plan",
+    "Probe",
+    "Runner",
+    "Stop",
+    "Tally",
+    "bind",
+    "bind_arguments",
+    "call_guarded",
+    "compile_unchecked",
+    "in_brief",
+    "innermost_loops",
+    "on_threads",
+    "plain",
+    "run",
+    "run_or_explain",
+    "time_runners",
+]

@@ -1,0 +1,50 @@
+"""Chooses the form in which a kernel is called.
+
+That is the first of `analysis.forms.FORMS` that fits. The kernel's source says which forms do. Where Python
+has not kept the source, as at a plain prompt, a dry run stands in for it, and so the choice is made here.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...errors import BoundsError
+from ..analysis.forms import Binding, Job, fitting_forms, job_in, product_terms
+from ..analysis.memory import Memory
+from ..analysis.program import Program
+from .running import dry_run_error
+
+_DRY_RUN_SIDE = 64
+
+
+def bind(program: Program, job: Job) -> Binding:
+    """It raises TypeError if the kernel's parameters fit no form."""
+    bindings = fitting_forms(program, job)
+    first = bindings[0]
+    if program.uses.is_complete or first.is_shaped:
+        return first
+    return next((binding for binding in bindings if not _fails_at_once(program, binding)), first)
+
+
+def bind_arguments(program: Program, args: Sequence[object]) -> Binding:
+    """The same, for whatever arguments a reader gave to a verb such as `trace`."""
+    binding = bind(program, job_in(program, args))
+    return replace(binding, terms=product_terms(program, args, binding))
+
+
+def _fails_at_once(program: Program, binding: Binding) -> bool:
+    """Whether the kernel raises the kind of error that comes of being given its arrays in the wrong form."""
+    corners = [_corner(value) for value in binding.job.values]
+    error = dry_run_error(program, binding.arguments(corners))
+    # An overrun says nothing, since the sizes are still those of the whole arrays.
+    return isinstance(error, TypeError | IndexError | ValueError) and not isinstance(error, BoundsError)
+
+
+def _corner(value: object) -> object:
+    """A matrix cut down to a size that is quick to copy."""
+    if isinstance(value, Memory):
+        value = value.array
+    if isinstance(value, np.ndarray) and value.ndim > 1:
+        return value[:_DRY_RUN_SIDE, :_DRY_RUN_SIDE]
+    return value

@@ -1,0 +1,84 @@
+"""What `matmul` and the structured matrices ask of the engines: to run our own kernels, or a reader's."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ...errors import KernelError, NoCompiler, OutOfTime
+from ...kernels.naming import Kernel
+from ...machine import HAS_COMPILER
+from ..analysis import limits
+from ..analysis.arguments import Arguments, converted
+from ..analysis.forms import product_job
+from ..analysis.program import analyse
+from . import native
+from .binding import bind
+from .outcome import Outcome
+from .plans import Compiled, CompiledOrPython, InPython
+from .python.guard import call_guarded
+from .running import run_each
+
+
+def compile_unchecked(kernel: Kernel, buffers: int, sizes: int) -> Callable[..., None]:
+    """One of the library's own kernels, as a function of this many flat float32 arrays and then sizes.
+
+    It runs in this process and checks no bounds, so the caller must check the shapes.
+    """
+    if HAS_COMPILER:
+        return native.compile_unchecked(kernel, buffers, sizes)
+    return partial(_run_uncompiled, kernel)
+
+
+@np.errstate(all="ignore")
+def _run_uncompiled(kernel: Kernel, *args: object) -> None:
+    try:
+        call_guarded(lambda: kernel(*args), "", sys.maxsize, limits.OWN_KERNEL_SECONDS)
+    except OutOfTime:
+        raise NoCompiler.of("A product of this size") from None
+
+
+class CheckedProduct:
+    """A reader's kernel, run with bounds checks. Making it raises TypeError if it cannot take a product."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._program = analyse(kernel)
+        ones = np.ones((2, 2), np.float32)
+        self._binding = bind(self._program, product_job(ones, ones, np.zeros_like(ones), 2, 2, 2))
+
+    def multiply(self, lefts: Sequence[np.ndarray], rights: Sequence[np.ndarray], C: np.ndarray) -> None:
+        """Fill in each `C[n]` with `lefts[n] @ rights[n]`. All the products have one shape."""
+        (M, K), N = lefts[0].shape, rights[0].shape[1]
+        binding = replace(self._binding, terms=M * N * K)
+        zeros = converted("c", np.zeros((M, N), np.float32))
+        # A matrix that the batch repeats is one Memory, and so is sent to the worker once.
+        memories = {id(matrix): converted("", matrix) for matrix in (*lefts, *rights)}
+        cases = [
+            binding.arguments([memories[id(A)], memories[id(B)], zeros, M, N, K], output=2)
+            for A, B in zip(lefts, rights, strict=True)
+        ]
+        outcomes = run_each(self._program, cases, _plan(binding.terms, len(cases)))
+        for result, case, outcome in zip(C, cases, outcomes, strict=True):
+            result[...] = outcome.answer(case, (M, N))
+            self._require_stored(result, case, outcome)
+
+    def _require_stored(self, result: np.ndarray, case: Arguments, outcome: Outcome) -> None:
+        """Refuse a kernel that is given an output, leaves it as zeros, and returns its answer instead."""
+        if case.output is None or not isinstance(outcome.returned, np.ndarray | list):
+            return
+        if not result.any() and np.any(outcome.returned):
+            output = case.memories[case.output].name
+            raise KernelError(
+                f"{self._program.name} returns a result but stores nothing in {output}, where it is wanted."
+            )
+
+
+def _plan(terms: int, products: int) -> CompiledOrPython:
+    """The limits for a batch of products of `terms` terms each."""
+    return CompiledOrPython(
+        Compiled(seconds=10 + 1e-7 * terms * products),
+        InPython(seconds=10 + 2e-5 * terms * products, max_lines=2_000_000 + 50 * terms),
+        max_python_terms=limits.MULTIPLIED_TERMS_IN_PYTHON,
+    )

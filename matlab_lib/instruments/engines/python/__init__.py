@@ -1,0 +1,1 @@
+"""Runs a kernel as ordinary Python, with every access checked. `interpreter.py` is the way in."""

@@ -1,1 +1,0 @@
-"""Checked front doors: shapes are verified here, so that kernels need not."""
