@@ -10,7 +10,7 @@ dependencies:
   - ipywidgets>=7.7.1
   - jupyterlab>=4.2
   - matplotlib-base>=3.8.4
-  - numba>=0.61.2
+  - numba>=0.61.2,<0.69
   - numpy>=2.0
   - psutil>=5.9
   - threadpoolctl>=3.5
