@@ -24,6 +24,7 @@ TRUSTED_SPREAD = 0.1
 NARROW = f"narrow enough to trust (at most {TRUSTED_SPREAD:.0%})"
 TOO_WIDE = "too wide to trust a gap of under"
 TRIES = "MATLAB_LIB_TIMING_TRIES"  # the environment variable that has a noisy timing repeated
+ONCE = "MATLAB_LIB_TIME_ONCE"  # and the one that has each kernel timed just once, where times do not matter
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,6 +65,9 @@ def widest_spread(laps: Iterable[Sequence[float]]) -> float:
 
 
 def trust(laps: Iterable[Sequence[float]]) -> str:
+    laps = list(laps)
+    if any(len(each) == 1 for each in laps):
+        return f"The spread is {measured('not known, because each was timed once')}."
     widest = widest_spread(laps)
     verdict = (
         NARROW if widest <= TRUSTED_SPREAD else f"{TOO_WIDE} {widest:.0%}. Try again on a quiet computer"
@@ -162,7 +166,7 @@ def _one_try(
 
     try:
         with progress(len(runners) * (ROUNDS + 2), "timing") as bar:
-            engines.time_runners(runners, seconds, note)
+            engines.time_runners(runners, seconds, note, is_once=bool(os.environ.get(ONCE)))
     except Exception as error:
         if problems is None or not running or len(runners) == 1:
             raise

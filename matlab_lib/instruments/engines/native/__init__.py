@@ -111,10 +111,13 @@ def _loops_of(kernel: Snapshot, arguments: Arguments, seconds: float | None) -> 
     return inner_loops(code.meter.assembly, code.meter.by_block(), sites)
 
 
-def time_runners(runners: dict[str, Runner], seconds: float, on_news: Callable[[str | float], None]) -> None:
+def time_runners(
+    runners: dict[str, Runner], seconds: float, on_news: Callable[[str | float], None], is_once: bool
+) -> None:
     """Time each runner in turn, unchecked, with `seconds` allowed for one call.
 
     `on_news` is given a runner's label before each thing that it does, and its time after each timed run.
+    With `is_once`, the call that would only warm up is the one timed run.
     """
     sent = {}
     for label, runner in runners.items():
@@ -124,4 +127,4 @@ def time_runners(runners: dict[str, Runner], seconds: float, on_news: Callable[[
             worker.forget_reloaded()
             sent[label] = runner
     threads = max(runner.threads for runner in runners.values())
-    worker.call(run_laps, sent, threads, seconds, on_told=on_news, blas_threads=threads)
+    worker.call(run_laps, sent, threads, seconds, is_once, on_told=on_news, blas_threads=threads)

@@ -27,7 +27,7 @@ class Runner:
     threads: int = 1
 
 
-def run_laps(runners: dict[str, Runner], threads: int, seconds: float) -> None:
+def run_laps(runners: dict[str, Runner], threads: int, seconds: float, is_once: bool) -> None:
     """It tells a runner's label before each thing that the runner does, and a lap's time after the lap."""
     from threadpoolctl import threadpool_limits
 
@@ -65,9 +65,11 @@ def run_laps(runners: dict[str, Runner], threads: int, seconds: float) -> None:
     with threadpool_limits(threads):  # only now, since compiling may have loaded another BLAS
         for label, call in calls.items():
             announce(label)
-            once(call)
+            first = once(call)
+            if is_once:
+                worker.tell(first)
             written |= {key for key in copies if not copies[key].has_values_of(originals[key])}
-        for lap in range(ROUNDS):
+        for lap in range(0 if is_once else ROUNDS):
             for label, call in calls.items():
                 announce(label)
                 if lap >= 3 and used[label] > BUDGET_SECONDS:
