@@ -23,7 +23,8 @@ class Cache:
     ways: int | None = None
 
     def __post_init__(self) -> None:
-        size, line = whole_number(self.size_bytes, "size_bytes"), whole_number(self.line_bytes, "line_bytes")
+        size = whole_number(self.size_bytes, "size_bytes")
+        line = whole_number(self.line_bytes, "line_bytes")
         if line % FLOAT_BYTES:
             raise ValueError(f"a line of {line} bytes does not hold a whole number of 4-byte floats")
         if size % line:
@@ -50,14 +51,19 @@ class Cache:
 
     def __str__(self) -> str:
         size = f"{self.size_bytes} bytes" if self.size_bytes % 1024 else f"{self.size_bytes // 1024} KiB"
-        kind = "direct-mapped" if self.ways == 1 else f"{self.ways}-way"
-        return f"{size}, {'fully associative' if self.sets == 1 else kind}, {self.line_bytes}-byte lines"
+        if self.sets == 1:
+            kind = "fully associative"
+        elif self.ways == 1:
+            kind = "direct-mapped"
+        else:
+            kind = f"{self.ways}-way"
+        return f"{size}, {kind}, {self.line_bytes}-byte lines"
 
 
 TOY_CACHE = Cache(256, 16)
 
 
-TLB = Cache(64 * 4096, 4096)  # a typical first level: 64 pages
+TLB = Cache(64 * 4096, 4096)  # a cache of page addresses. A typical first level has 64 pages of 4 KiB
 
 
 @dataclass(slots=True)

@@ -1,4 +1,4 @@
-"""The errors a reader can meet, and the checks on input that every folder shares.
+"""The errors that a reader can meet.
 
 An error's facts are fields, so that nothing has to read them back out of its message.
 """
@@ -10,7 +10,7 @@ Shape = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Place:
-    """A line of a kernel. Lines count from the function's `def`, as they do in the player."""
+    """A source line of a kernel. Lines count from the function's `def`, as they do in the player."""
 
     function: str
     line: int
@@ -20,7 +20,9 @@ class Place:
         return f"line {self.line} of {self.function}" + (f": {self.text}" if self.text else "")
 
 
-class _Placed(Exception):
+class PlacedError(Exception):
+    """An error that can say on which line of a kernel it happened."""
+
     place: Place | None = None
 
     def __str__(self) -> str:
@@ -35,7 +37,7 @@ class ShapeError(ValueError):
         self.shapes = shapes
 
 
-class BoundsError(_Placed, IndexError):
+class BoundsError(PlacedError, IndexError):
     """An access outside a buffer. `size` is the length of the `axis` that `index` missed."""
 
     buffer = ""
@@ -45,15 +47,16 @@ class BoundsError(_Placed, IndexError):
     is_write = False
 
 
-class LimitError(_Placed, ValueError):
+class LimitError(PlacedError, ValueError):
     """Input past a stated limit."""
 
     def __init__(self, *args: object, limit: int | None = None, given: int | None = None) -> None:
         super().__init__(*args)
-        self.limit, self.given = limit, given
+        self.limit = limit
+        self.given = given
 
 
-class KernelError(_Placed, RuntimeError):
+class KernelError(PlacedError, RuntimeError):
     """A kernel that never finished, crashed, or could not be compiled."""
 
 
@@ -72,7 +75,7 @@ class NoCompiler(CompileError):
         return cls(f"{what} needs machine code, and so needs the course installed on your computer.")
 
     def _render_traceback_(self) -> list[str]:
-        """No line of the reader's is at fault, so a notebook shows the sentence alone."""
+        """IPython shows this in place of a traceback, since no line of the reader's is at fault."""
         return [str(self)]
 
 
@@ -81,11 +84,11 @@ class CompilerFault(CompileError):
 
 
 class DataRace(KernelError):
-    """Two turns of a parallel loop that touch the same element, and one of them writes it."""
+    """Two iterations of a parallel loop that touch the same element, and one of them writes it."""
 
 
 class TooManySteps(KernelError):
-    """A kernel that used up its budget of lines in Python, or of turns of loops in machine code."""
+    """A kernel that reached its limit on source lines in Python, or on loop iterations in machine code."""
 
 
 class OutOfTime(KernelError):
@@ -107,23 +110,35 @@ class OutOfMemory(KernelError):
 
 
 def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
+    """A number with its noun, as in "1 read" and "2,048 reads"."""
+    if count == 1:
+        return f"1 {one}"
+    return f"{count:,} {many or one + 's'}"
 
 
 def out_of_bounds(name: str, index: Shape, shape: Shape, is_write: bool) -> BoundsError:
     """`index` has a number for each of the first axes of `shape`, and one of them is outside its axis."""
     axis = next(axis for axis, at in enumerate(index) if not 0 <= at < shape[axis])
     size = shape[axis]
-    unit = {1: "element", 2: "column" if axis else "row"}.get(len(shape), "place")
-    held = f"{size} {unit}{'' if size == 1 else 's'}" + (f" on axis {axis}" if len(shape) > 2 else "")
-    text = f"{'write to' if is_write else 'read of'} {name}{list(index)}, but {name} has {held}"
+    plural = "" if size == 1 else "s"
+    if len(shape) == 1:
+        extent = f"{size} element{plural}"
+    elif len(shape) == 2:
+        extent = f"{size} {('row', 'column')[axis]}{plural}"
+    else:
+        extent = f"{size} place{plural} on axis {axis}"
+    text = f"{'write to' if is_write else 'read of'} {name}{list(index)}, but {name} has {extent}"
     if size > 1:
         text += f" (0 to {size - 1})"
     if index[axis] < 0:
         text += ".\n  As in C, a negative index lies before the start. It does not count back from the end."
+
     error = BoundsError(text)
-    error.buffer, error.size, error.axis, error.is_write = name, size, axis, is_write
+    error.buffer = name
     error.index = index if len(shape) > 1 else index[0]
+    error.size = size
+    error.axis = axis
+    error.is_write = is_write
     return error
 
 

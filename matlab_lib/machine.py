@@ -14,7 +14,7 @@ from .errors import NoCompiler
 
 try:
     import psutil
-except ImportError:
+except ImportError:  # as in a browser
     psutil = None
 
 HAS_COMPILER = find_spec("numba") is not None  # a browser has none, nor any processes or threads
@@ -52,17 +52,19 @@ class Machine:
         return ()
 
     def __repr__(self) -> str:
-        doubt = " (assumed)" if not self.caches_detected else "" if self.ways_detected else " (ways assumed)"
-        levels = [f"L{level} {cache}{doubt}" for level, cache in enumerate(self.caches, 1)]
-        return "\n".join(
-            f"{name:<10}{measured(value)}"
-            for name, value in [
-                ("processor", self.processor),
-                ("cores", self.cores),
-                ("vectors", f"{self.vector_unit}: {self.registers} registers of {self.lanes} floats"),
-                ("caches", f"\n{'':11}".join(levels)),
-            ]
-        )
+        caveat = ""
+        if not self.caches_detected:
+            caveat = " (assumed)"
+        elif not self.ways_detected:
+            caveat = " (ways assumed)"
+        levels = [f"L{level} {cache}{caveat}" for level, cache in enumerate(self.caches, 1)]
+        rows = {
+            "processor": self.processor,
+            "cores": self.cores,
+            "vectors": f"{self.vector_unit}: {self.registers} registers of {self.lanes} floats",
+            "caches": "\n           ".join(levels),
+        }
+        return "\n".join(f"{name:<10}{measured(value)}" for name, value in rows.items())
 
 
 def measured(value: object, spec: str = "") -> str:
@@ -72,10 +74,18 @@ def measured(value: object, spec: str = "") -> str:
 
 @cache
 def this_machine() -> Machine:
-    unit, (caches, knows_ways) = _vector_unit(), _caches()
-    vectors = unit, *VECTOR_UNITS[unit]
+    unit = _vector_unit()
+    lanes, registers = VECTOR_UNITS[unit]
+    caches, ways_detected = _caches()
     return Machine(
-        system.processor(), *vectors, system.cores(), caches or DEFAULT_CACHES, bool(caches), knows_ways
+        processor=system.processor(),
+        vector_unit=unit,
+        lanes=lanes,
+        registers=registers,
+        cores=system.cores(),
+        caches=caches or DEFAULT_CACHES,
+        caches_detected=bool(caches),
+        ways_detected=ways_detected,
     )
 
 
@@ -100,14 +110,21 @@ def _vector_unit() -> str:
         return "NEON"
     if os.environ.get("NUMBA_CPU_NAME") == "generic":  # the compiler has been told to use the oldest x86
         return "plain"
-    return "AVX-512" if features.get("AVX512F") else "AVX2" if features.get("AVX2") else "plain"
+    if features.get("AVX512F"):
+        return "AVX-512"
+    return "AVX2" if features.get("AVX2") else "plain"
 
 
 def _caches() -> tuple[tuple[Cache, ...], bool]:
-    """The levels that make sense, if there are two or more, and whether the system told all their ways."""
-    found, knows_ways = [], True
-    with contextlib.suppress(ValueError):
+    """The levels that the system reports, if there are two or more, and whether it told all their ways."""
+    found = []
+    ways_detected = True
+    with contextlib.suppress(ValueError):  # stop at a level that cannot be read, or that makes no sense
         for size, line, ways in system.data_caches():
-            found.append(Cache(size, line, ASSUMED_WAYS if ways == 0 else ways))
-            knows_ways &= ways != 0
-    return (tuple(found), knows_ways) if len(found) >= 2 else ((), False)
+            is_untold = ways == system.WAYS_UNTOLD
+            found.append(Cache(size, line, ASSUMED_WAYS if is_untold else ways))
+            if is_untold:
+                ways_detected = False
+    if len(found) < 2:
+        return (), False
+    return tuple(found), ways_detected

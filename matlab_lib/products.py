@@ -1,179 +1,214 @@
-"""Matrix products and contractions with their shapes checked. Everything is computed in float32."""
+"""Matrix products and contractions. Shapes are checked here, so that kernels need not check them.
+
+Everything is computed in float32. `fast_paths.py` chooses which of the course's kernels does the work.
+"""
 
 import math
 from collections.abc import Sequence
 from functools import lru_cache
 from numbers import Integral
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from . import fast_paths, lazy
-from .errors import ShapeError
+from .errors import Shape, ShapeError
 from .fast_paths import flat
-from .inputs import as_float32, whole_number
+from .inputs import as_float32, whole_number, without_repeats
 from .kernels.naming import Kernel
 from .machine import this_machine
 from .parallel import MAX_THREADS
 
+Axes = int | Sequence[int | Sequence[int]]
+
 _FLOAT32 = np.dtype(np.float32)
+_EXACT_UP_TO = 2**24  # float32 holds every whole number up to this
 
 
-def matmul(A: Any, B: Any, *, kernel: Kernel | None = None, threads: int | None = None) -> np.ndarray:
+def matmul(
+    A: ArrayLike, B: ArrayLike, *, kernel: Kernel | None = None, threads: int | None = None
+) -> np.ndarray:
     """`A @ B`, computed and returned in float32. Shapes follow `numpy.matmul`.
 
     By default one of the library's kernels runs, on all cores if that is worth it. A given `kernel` runs
     bounds-checked on one thread.
     """
-    is_plain = type(A) is type(B) is np.ndarray and kernel is None and A.flags.aligned and B.flags.aligned
-    if is_plain and (code := _small_code(A.shape, B.shape, A.dtype, B.dtype, threads)):
-        run, M, N, K = code
-        run(A.ravel(), B.ravel(), (C := np.empty((M, N), _FLOAT32)).ravel(), M, N, K)
-        return C
-    A, B, threads = as_float32(A, "A"), as_float32(B, "B"), _threads(threads)
-    by_kernel = None if kernel is None else lazy.engines.CheckedProduct(kernel)
+    # A small product is over before the checks below could be made, so it has a short cut.
+    if kernel is None and type(A) is np.ndarray and type(B) is np.ndarray:
+        small = _small_product(A.shape, B.shape, A.dtype, B.dtype, threads)
+        if small and A.flags.aligned and B.flags.aligned:
+            run, M, N, K = small
+            C = np.empty((M, N), _FLOAT32)
+            run(A.ravel(), B.ravel(), C.ravel(), M, N, K)
+            return C
+
+    A, B = as_float32(A, "A"), as_float32(B, "B")
+    threads = _thread_count(threads)
+    checked = None if kernel is None else lazy.engines.CheckedProduct(kernel)
     if A.ndim == 0 or B.ndim == 0:
         raise ShapeError(
             f"cannot multiply shapes {A.shape} and {B.shape}: a single number has no axis to sum"
         )
-    left, right = A[None] if A.ndim == 1 else A, B[:, None] if B.ndim == 1 else B
-    (M, K), (rows, N) = left.shape[-2:], right.shape[-2:]
-    require_inner(A.shape, B.shape, K, rows)
-    batch = _batch(A.shape, B.shape)
-    C = (np.empty if K else np.zeros)((*batch, M, N), np.float32)
-    if not (C.size and K):
-        pass
-    elif by_kernel:
-        by_kernel.multiply(_items(left, batch), _items(right, batch), C.reshape(-1, M, N))
+    require_inner_sizes_match(A.shape, B.shape)
+    batch = _batch_shape(A.shape, B.shape)
+
+    # A vector is a row on the left and a column on the right, and the result does not keep that axis.
+    left = A[None, :] if A.ndim == 1 else A
+    right = B[:, None] if B.ndim == 1 else B
+    M, K = left.shape[-2:]
+    N = right.shape[-1]
+    rows = (M,) if A.ndim > 1 else ()
+    columns = (N,) if B.ndim > 1 else ()
+    shape = batch + rows + columns
+    if K == 0 or 0 in shape:
+        return np.zeros(shape, np.float32)
+
+    C = np.empty((math.prod(batch), M, N), np.float32)
+    if checked:
+        checked.multiply(_matrices(left, batch), _matrices(right, batch), C)
     elif not batch:
-        fast_paths.multiply(left, right, C, threads)
+        fast_paths.multiply(left, right, C[0], threads)
     elif fast_paths.is_small(M, N, K) and _is_stack(left, batch) and _is_stack(right, batch):
         fast_paths.small(M, N)(flat(left), flat(right), C.ravel(), M, N, K)
     else:
-        for item in zip(_items(left, batch), _items(right, batch), C.reshape(-1, M, N), strict=True):
-            fast_paths.multiply(*item, threads)
-    return C.reshape(batch + (M,) * (A.ndim > 1) + (N,) * (B.ndim > 1))
+        for a, b, c in zip(_matrices(left, batch), _matrices(right, batch), C, strict=True):
+            fast_paths.multiply(a, b, c, threads)
+    return C.reshape(shape)
 
 
-def _threads(threads: int | None) -> int:
-    return this_machine().cores if threads is None else whole_number(threads, "threads", most=MAX_THREADS)
+def _thread_count(threads: int | None) -> int:
+    if threads is None:
+        return this_machine().cores
+    return whole_number(threads, "threads", most=MAX_THREADS)
 
 
 @lru_cache(maxsize=256, typed=True)
-def _small_code(
-    left: tuple[int, ...], right: tuple[int, ...], x: np.dtype, y: np.dtype, threads: int | None
-) -> tuple | None:
-    """A small product is over before all of matmul's checks could be made, so their outcome is remembered."""
-    if not (
-        len(left) == len(right) == 2 and left[1] == right[0] and x == y == _FLOAT32 and _threads(threads)
-    ):
+def _small_product(
+    left: Shape, right: Shape, left_type: np.dtype, right_type: np.dtype, threads: int | None
+) -> tuple[Kernel, int, int, int] | None:
+    """The compiled kernel and M, N and K, if these describe a small product of two float32 matrices."""
+    are_matrices_that_fit = len(left) == len(right) == 2 and left[1] == right[0]
+    if not (are_matrices_that_fit and left_type == right_type == _FLOAT32):
         return None
+    _thread_count(threads)  # a small product uses one thread, but a bad number of them is still an error
     (M, K), N = left, right[1]
-    return (fast_paths.small(M, N), M, N, K) if min(M, N) > 1 and K and fast_paths.is_small(M, N, K) else None
+    if M > 1 and N > 1 and K > 0 and fast_paths.is_small(M, N, K):
+        return fast_paths.small(M, N), M, N, K
+    return None
 
 
-def contract(A: Any, B: Any, axes: Any) -> np.ndarray:
-    """Sum over pairs of axes, in float32. `axes` is a count, or (A's, B's), as in `numpy.tensordot`."""
-    A, B = as_float32(A, "A"), as_float32(B, "B")
-    summed_a, summed_b = _summed_axes(axes, A.shape, B.shape)
-    kept_a = [axis for axis in range(A.ndim) if axis not in summed_a]
-    kept_b = [axis for axis in range(B.ndim) if axis not in summed_b]
-    rows, cols = [A.shape[axis] for axis in kept_a], [B.shape[axis] for axis in kept_b]
-    M, N, K = math.prod(rows), math.prod(cols), math.prod(A.shape[axis] for axis in summed_a)
-    left, right = A.transpose(kept_a + summed_a).reshape(M, K), B.transpose(summed_b + kept_b).reshape(K, N)
-    return matmul(left, right).reshape(rows + cols)
-
-
-def operands(A: Any, B: Any, *, check_shapes: bool = True, pad: Sequence[float] = ()) -> tuple:
-    """`(A, B, zeros((M, N)), M, N, K)` in float32: the arguments of a product kernel.
-
-    Without `check_shapes`, K comes from `A` alone. `pad` puts values in memory after `B`'s last element.
-    """
-    given, (A, B) = (A, B), (as_float32(A, "A"), as_float32(B, "B"))
-    if A.ndim != 2 or B.ndim != 2:
-        raise ShapeError(f"a kernel multiplies two matrices, but these have shapes {A.shape} and {B.shape}")
-    (M, K), (rows, N) = A.shape, B.shape
-    if check_shapes:
-        require_inner(A.shape, B.shape, K, rows)
-    a, b = _operand(given[0], A, ()), _operand(given[1], B, as_float32(pad, "pad").ravel())
-    return a, b, np.zeros((M, N), np.float32), M, N, K
-
-
-def _operand(given: object, array: np.ndarray, pad: Sequence[float] | np.ndarray) -> np.ndarray:
-    rounded = first_rounded(given)
-    if rounded is None and not len(pad):
-        return array.copy()
-    operand = array.copy().view(Operand)
-    operand.pad, operand.rounded = pad, rounded
-    return operand
-
-
-def require_inner(left: tuple[int, ...], right: tuple[int, ...], columns: int, rows: int) -> None:
-    if columns != rows:
+def require_inner_sizes_match(left: Shape, right: Shape) -> None:
+    row_length = left[-1]
+    column_length = right[-2] if len(right) > 1 else right[0]
+    if row_length != column_length:
         raise ShapeError(
-            f"cannot multiply shapes {left} and {right}: each row of the first has {columns} elements, "
-            f"but each column of the second has {rows}",
+            f"cannot multiply shapes {left} and {right}: each row of the first has {row_length} elements, "
+            f"but each column of the second has {column_length}",
             shapes=(left, right),
         )
 
 
-def _batch(left: tuple[int, ...], right: tuple[int, ...]) -> tuple[int, ...]:
-    for x, y in zip(left[-3::-1], right[-3::-1], strict=False):
+def _batch_shape(left: Shape, right: Shape) -> Shape:
+    """The axes before the last two, broadcast together. They are matched from the right."""
+    for x, y in zip(reversed(left[:-2]), reversed(right[:-2]), strict=False):
         if x != y and 1 not in (x, y):
             raise ShapeError(f"cannot multiply shapes {left} and {right}: batch sizes {x} and {y} disagree")
     return np.broadcast_shapes(left[:-2], right[:-2])
 
 
-def _is_stack(array: np.ndarray, batch: tuple[int, ...]) -> bool:
-    """Whether it holds one matrix for the whole batch, or one for each item and none of them repeated."""
+def _is_stack(array: np.ndarray, batch: Shape) -> bool:
+    """Whether it holds one matrix for the whole batch, or one for each product and none of them repeated."""
     count = math.prod(array.shape[:-2])
     return count == 1 or (count == math.prod(batch) and 0 not in array.strides[:-2])
 
 
-def _items(stack: np.ndarray, batch: tuple[int, ...]) -> list[np.ndarray]:
-    """A contiguous matrix for each item of the batch. One that is repeated is the same object each time."""
-    if not batch:
-        return [flat(stack).reshape(stack.shape)]
-    stack = np.broadcast_to(stack, batch + stack.shape[-2:])
-    distinct = stack[tuple(slice(None if stride else 1) for stride in stack.strides[:-2])]
-    matrices = list(flat(distinct).reshape(-1, *stack.shape[-2:]))
-    numbers = np.broadcast_to(np.arange(len(matrices)).reshape(distinct.shape[:-2]), batch)
-    return [matrices[n] for n in numbers.ravel().tolist()]
+def _matrices(stack: np.ndarray, batch: Shape) -> list[np.ndarray]:
+    """A contiguous matrix for each product of the batch. A repeated one is the same object each time."""
+    matrix_shape = stack.shape[-2:]
+    distinct = without_repeats(np.broadcast_to(stack, batch + matrix_shape), axes=len(batch))
+    matrices = list(flat(distinct).reshape(-1, *matrix_shape))
+    numbers = np.arange(len(matrices)).reshape(distinct.shape[:-2])
+    return [matrices[n] for n in np.broadcast_to(numbers, batch).flat]
 
 
-def _summed_axes(axes: Any, left: tuple[int, ...], right: tuple[int, ...]) -> tuple[list[int], list[int]]:
+def contract(A: ArrayLike, B: ArrayLike, axes: Axes) -> np.ndarray:
+    """Sum over pairs of axes, in float32. `axes` is a count, or (A's, B's), as in `numpy.tensordot`."""
+    A, B = as_float32(A, "A"), as_float32(B, "B")
+    summed_a, summed_b = _summed_axes(axes, A.shape, B.shape)
+    kept_a = [axis for axis in range(A.ndim) if axis not in summed_a]
+    kept_b = [axis for axis in range(B.ndim) if axis not in summed_b]
+
+    # Any contraction is a matrix product, once the kept axes are merged into one and the summed into another.
+    rows = [A.shape[axis] for axis in kept_a]
+    columns = [B.shape[axis] for axis in kept_b]
+    K = math.prod(A.shape[axis] for axis in summed_a)
+    left = A.transpose(kept_a + summed_a).reshape(math.prod(rows), K)
+    right = B.transpose(summed_b + kept_b).reshape(K, math.prod(columns))
+    return matmul(left, right).reshape(rows + columns)
+
+
+def _summed_axes(axes: Axes, left: Shape, right: Shape) -> tuple[list[int], list[int]]:
     if isinstance(axes, Integral):
-        count = whole_number(axes, "axes", 0)
+        count = whole_number(axes, "axes", least=0)
         axes = (range(-count, 0), range(count))
     if not isinstance(axes, Sequence | np.ndarray) or isinstance(axes, str) or len(axes) != 2:
         raise TypeError(f"axes must be a count, or a pair (A's axes, B's axes), not {axes!r}")
-    summed = []
-    for name, shape, chosen in zip("AB", (left, right), axes, strict=True):
-        chosen = np.atleast_1d(chosen).tolist()
-        for axis in chosen:
-            if not isinstance(axis, int) or not -len(shape) <= axis < len(shape):
-                raise ShapeError(f"{name} has shape {shape}, so it has no axis {axis!r}")
-        summed.append([axis % len(shape) for axis in chosen])
-        if len(set(summed[-1])) < len(chosen):
-            raise ShapeError(f"the axes {chosen} name an axis of {name} twice")
-    if len(summed[0]) != len(summed[1]):
-        raise ShapeError(
-            f"axes are summed in pairs, but {len(summed[0])} of A's meet {len(summed[1])} of B's"
-        )
-    for x, y in zip(*summed, strict=True):
+    of_a, of_b = _checked_axes("A", left, axes[0]), _checked_axes("B", right, axes[1])
+    if len(of_a) != len(of_b):
+        raise ShapeError(f"axes are summed in pairs, but {len(of_a)} of A's meet {len(of_b)} of B's")
+    for x, y in zip(of_a, of_b, strict=True):
         if left[x] != right[y]:
             raise ShapeError(
                 f"cannot contract shapes {left} and {right}: "
                 f"axis {x} of A has size {left[x]}, but axis {y} of B has size {right[y]}"
             )
-    return summed[0], summed[1]
+    return of_a, of_b
+
+
+def _checked_axes(name: str, shape: Shape, given: int | Sequence[int]) -> list[int]:
+    """One axis or several, as a list in which none counts from the end."""
+    chosen = np.atleast_1d(given).tolist()
+    for axis in chosen:
+        if not isinstance(axis, int) or not -len(shape) <= axis < len(shape):
+            raise ShapeError(f"{name} has shape {shape}, so it has no axis {axis!r}")
+    axes = [axis % len(shape) for axis in chosen]
+    if len(set(axes)) < len(axes):
+        raise ShapeError(f"the axes {chosen} name an axis of {name} twice")
+    return axes
 
 
 class Operand(np.ndarray):
-    """A matrix that remembers more than its values."""
+    """A matrix from `operands` that has something more to tell a trace than its values."""
 
     pad: Sequence[float] | np.ndarray = ()  # what lies in memory after its last element
     rounded: int | None = None  # a whole number among those it was made from, which float32 changed
+
+
+def operands(
+    A: ArrayLike, B: ArrayLike, *, check_shapes: bool = True, pad: Sequence[float] = ()
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, int, int, int]:
+    """`(A, B, zeros((M, N)), M, N, K)` in float32: the arguments of a product kernel.
+
+    Without `check_shapes`, K comes from `A` alone. `pad` puts values in memory after `B`'s last element.
+    """
+    a, b = as_float32(A, "A"), as_float32(B, "B")
+    if a.ndim != 2 or b.ndim != 2:
+        raise ShapeError(f"a kernel multiplies two matrices, but these have shapes {a.shape} and {b.shape}")
+    if check_shapes:
+        require_inner_sizes_match(a.shape, b.shape)
+    (M, K), N = a.shape, b.shape[1]
+    a = _operand(a, first_rounded(A), pad=())
+    b = _operand(b, first_rounded(B), pad=as_float32(pad, "pad").ravel())
+    return a, b, np.zeros((M, N), np.float32), M, N, K
+
+
+def _operand(matrix: np.ndarray, rounded: int | None, pad: Sequence[float] | np.ndarray) -> np.ndarray:
+    if rounded is None and len(pad) == 0:
+        return matrix.copy()
+    operand = matrix.copy().view(Operand)
+    operand.pad = pad
+    operand.rounded = rounded
+    return operand
 
 
 def first_rounded(given: object) -> int | None:
@@ -181,5 +216,9 @@ def first_rounded(given: object) -> int | None:
     if isinstance(given, Operand):
         return given.rounded
     array = np.asarray(given)
-    large = array[(array > 2**24) | (array < -(2**24))].tolist() if array.dtype.kind in "iuO" else []
-    return next((x for x in large if isinstance(x, int) and int(np.float32(x)) != x), None)
+    if array.dtype.kind not in "iuO":  # signed, unsigned, or Python's own integers of any size
+        return None
+    for number in array[(array > _EXACT_UP_TO) | (array < -_EXACT_UP_TO)].tolist():
+        if isinstance(number, int) and int(np.float32(number)) != number:
+            return number
+    return None

@@ -1,19 +1,21 @@
 """Square matrices whose zeros are known in advance. Each kind chooses a kernel that skips them."""
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from . import lazy
-from .errors import LimitError, ShapeError
+from .errors import LimitError, Shape, ShapeError
 from .fast_paths import flat
-from .inputs import as_float32, whole_number
+from .inputs import REAL_KINDS, as_float32, whole_number
 from .kernels import structured as kernels
 from .kernels.naming import Kernel
-from .products import require_inner
+from .products import require_inner_sizes_match
 
 MAX_DENSE = 2**14
+
+KernelCall = tuple[Kernel, *tuple[np.ndarray | int, ...]]  # a kernel, and then its arguments
 
 
 class Structured:
@@ -24,7 +26,8 @@ class Structured:
     _on_right: Kernel  # and for array @ self
 
     def __init__(self, n: int, *parts: np.ndarray) -> None:
-        self._n, self._parts = n, [part.copy() for part in parts]
+        self._n = n
+        self._parts = [part.copy() for part in parts]
         for part in self._parts:
             part.flags.writeable = False
 
@@ -41,10 +44,10 @@ class Structured:
     def _dense(self) -> np.ndarray:
         raise NotImplementedError
 
-    def __matmul__(self, other: Any) -> Any:
+    def __matmul__(self, other: ArrayLike) -> np.ndarray:
         return _product(self, other)
 
-    def __rmatmul__(self, other: Any) -> Any:
+    def __rmatmul__(self, other: ArrayLike) -> np.ndarray:
         return _product(other, self)
 
     def __repr__(self) -> str:
@@ -55,16 +58,17 @@ class Identity(Structured):
     """Its product with a NumPy array is that very array, whatever its dtype: an alias, not a copy."""
 
     def __init__(self, n: int) -> None:
-        super().__init__(whole_number(n, "n", 0))
+        super().__init__(whole_number(n, "n", least=0))
 
     def _dense(self) -> np.ndarray:
         return np.eye(self._n, dtype=np.float32)
 
 
 class Diagonal(Structured):
-    _on_left, _on_right = staticmethod(kernels.scale_rows), staticmethod(kernels.scale_columns)
+    _on_left = staticmethod(kernels.scale_rows)
+    _on_right = staticmethod(kernels.scale_columns)
 
-    def __init__(self, d: Any) -> None:
+    def __init__(self, d: ArrayLike) -> None:
         d = _diagonal(d, "d")
         super().__init__(len(d), d)
 
@@ -75,10 +79,13 @@ class Diagonal(Structured):
 class Tridiagonal(Structured):
     """`below[i]` is entry (i + 1, i), `main[i]` is (i, i), and `above[i]` is (i, i + 1)."""
 
-    _on_left, _on_right = staticmethod(kernels.tridiagonal_times), staticmethod(kernels.times_tridiagonal)
+    _on_left = staticmethod(kernels.tridiagonal_times)
+    _on_right = staticmethod(kernels.times_tridiagonal)
 
-    def __init__(self, below: Any, main: Any, above: Any) -> None:
-        below, main, above = _diagonal(below, "below"), _diagonal(main, "main"), _diagonal(above, "above")
+    def __init__(self, below: ArrayLike, main: ArrayLike, above: ArrayLike) -> None:
+        below = _diagonal(below, "below")
+        main = _diagonal(main, "main")
+        above = _diagonal(above, "above")
         if not len(below) == len(above) == max(len(main) - 1, 0):
             raise ShapeError(
                 "below and above must each be one shorter than main, but "
@@ -97,7 +104,8 @@ class Tridiagonal(Structured):
 class Triangular(Structured):
     _substitute: Kernel
 
-    def __init__(self, matrix: Any, name: str, side: str) -> None:
+    def __init__(self, matrix: ArrayLike, name: str, side: str) -> None:
+        """`side` is where the zeros must be: "above" the diagonal or "below" it."""
         entries = as_float32(matrix, name)
         if entries.ndim != 2 or entries.shape[0] != entries.shape[1]:
             raise ShapeError(f"a triangular matrix is square, but {name} has shape {entries.shape}")
@@ -113,85 +121,109 @@ class Triangular(Structured):
     def _dense(self) -> np.ndarray:
         return self._parts[0].copy()
 
-    def solve(self, b: Any) -> np.ndarray:
+    def solve(self, b: ArrayLike) -> np.ndarray:
         """The x for which `self @ x` is `b`: a vector, or a matrix with a right-hand side in each column."""
-        return _run(*self.dispatch_solve(b))
+        return _run(self.dispatch_solve(b))
 
-    def dispatch_solve(self, b: Any) -> tuple:
+    def dispatch_solve(self, b: ArrayLike) -> KernelCall:
         """`(kernel, *arguments)` as `solve(b)` runs them. Pass it on as `ml.trace(*...)`."""
-        b, (entries,) = as_float32(b, "b"), self._parts
+        b = as_float32(b, "b")
+        (entries,) = self._parts
         if b.ndim not in (1, 2) or len(b) != self._n:
             wanted = f"({self._n},) or ({self._n}, N)"
             raise ShapeError(f"to solve with shape {self.shape}, b needs shape {wanted}, not {b.shape}")
-        if len(zeros := np.flatnonzero(entries.diagonal() == 0)):
+        zeros = np.flatnonzero(entries.diagonal() == 0)
+        if len(zeros):
             raise np.linalg.LinAlgError(
                 f"row {zeros[0]} has a zero on the diagonal (in float32), so there is no single solution"
             )
-        return self._substitute, entries, b, np.zeros(b.shape, np.float32), self._n, math.prod(b.shape[1:])
+        x = np.zeros(b.shape, np.float32)
+        return self._substitute, entries, b, x, self._n, math.prod(b.shape[1:])
 
 
 class LowerTriangular(Triangular):
-    _on_left, _on_right = staticmethod(kernels.lower_times), staticmethod(kernels.times_lower)
+    _on_left = staticmethod(kernels.lower_times)
+    _on_right = staticmethod(kernels.times_lower)
     _substitute = staticmethod(kernels.forward_substitution)
 
-    def __init__(self, L: Any) -> None:
+    def __init__(self, L: ArrayLike) -> None:
         super().__init__(L, "L", "above")
 
 
 class UpperTriangular(Triangular):
-    _on_left, _on_right = staticmethod(kernels.upper_times), staticmethod(kernels.times_upper)
+    _on_left = staticmethod(kernels.upper_times)
+    _on_right = staticmethod(kernels.times_upper)
     _substitute = staticmethod(kernels.back_substitution)
 
-    def __init__(self, U: Any) -> None:
+    def __init__(self, U: ArrayLike) -> None:
         super().__init__(U, "U", "below")
 
 
-def dispatch(left: Any, right: Any) -> tuple:
+def dispatch(left: Structured | ArrayLike, right: Structured | ArrayLike) -> KernelCall:
     """`(kernel, *arguments)` as `left @ right` runs them. Pass it on as `ml.trace(*...)`.
 
     One operand is a structured matrix, and the other is an array.
     """
-    on_left = isinstance(left, Structured)
-    if on_left == isinstance(right, Structured):
-        raise TypeError(
-            f"one operand must be a structured matrix and one an array, not {type(left).__name__} and "
-            f"{type(right).__name__}" + ("; .to_numpy() makes an array" if on_left else "")
-        )
-    matrix, array = (left, right) if on_left else (right, left)
-    # Converting an array would take the identity longer than its whole product does.
-    if not (isinstance(matrix, Identity) and type(array) is np.ndarray and array.dtype.kind in "biuf"):
-        array = as_float32(array, "the array")
-    n, shapes = matrix.shape[0], (matrix.shape, array.shape) if on_left else (array.shape, matrix.shape)
-    if array.ndim == 0:
-        raise ShapeError(f"cannot multiply shapes {shapes[0]} and {shapes[1]}: a single number has no axis")
-    require_inner(*shapes, shapes[0][-1], shapes[1][-2:][0])
+    if isinstance(left, Structured) and not isinstance(right, Structured):
+        return _structured_times_array(left, _array_beside(left, right))
+    if isinstance(right, Structured) and not isinstance(left, Structured):
+        return _array_times_structured(_array_beside(right, left), right)
+    given = f"{type(left).__name__} and {type(right).__name__}"
+    advice = "; .to_numpy() makes an array" if isinstance(left, Structured) else ""
+    raise TypeError(f"one operand must be a structured matrix and one an array, not {given}{advice}")
+
+
+def _array_beside(matrix: Structured, operand: ArrayLike) -> np.ndarray:
+    if isinstance(matrix, Identity) and type(operand) is np.ndarray and operand.dtype.kind in REAL_KINDS:
+        return operand  # converting it would take longer than the identity's whole product does
+    return as_float32(operand, "the array")
+
+
+def _structured_times_array(matrix: Structured, b: np.ndarray) -> KernelCall:
+    _require_product(matrix.shape, b.shape)
     if isinstance(matrix, Identity):
-        return kernels.leave_alone, array
-    if on_left:
-        b = np.moveaxis(array, -2, 0) if array.ndim > 2 else array  # a batch is just more columns
-        return matrix._on_left, *matrix._parts, b, np.zeros(b.shape, np.float32), n, math.prod(b.shape[1:])
-    c = np.zeros(array.shape, np.float32)
-    return matrix._on_right, array, *matrix._parts, c, math.prod(array.shape[:-1]), n
+        return kernels.leave_alone, b
+    if b.ndim > 2:
+        b = np.moveaxis(b, -2, 0)  # with the rows first, a batch is just more columns
+    c = np.zeros(b.shape, np.float32)
+    arguments: list[np.ndarray | int] = [*matrix._parts, b, c, len(b), math.prod(b.shape[1:])]
+    return matrix._on_left, *arguments
 
 
-def _product(left: Any, right: Any) -> np.ndarray:
-    kernel, *arguments = dispatch(left, right)
-    if kernel is kernels.leave_alone:
-        return arguments[0]
-    c = _run(kernel, *arguments)
-    return np.moveaxis(c, 0, -2) if isinstance(left, Structured) and c.ndim > 2 else c
+def _array_times_structured(a: np.ndarray, matrix: Structured) -> KernelCall:
+    _require_product(a.shape, matrix.shape)
+    if isinstance(matrix, Identity):
+        return kernels.leave_alone, a
+    c = np.zeros(a.shape, np.float32)
+    arguments: list[np.ndarray | int] = [a, *matrix._parts, c, math.prod(a.shape[:-1]), a.shape[-1]]
+    return matrix._on_right, *arguments
 
 
-def _run(kernel: Kernel, *arguments: Any) -> np.ndarray:
-    """The arguments of each kernel here end with its output and two sizes."""
-    *inputs, output, M, N = arguments
-    if output.size:
+def _require_product(left: Shape, right: Shape) -> None:
+    if () in (left, right):
+        raise ShapeError(f"cannot multiply shapes {left} and {right}: a single number has no axis")
+    require_inner_sizes_match(left, right)
+
+
+def _product(left: Structured | ArrayLike, right: Structured | ArrayLike) -> np.ndarray:
+    c = _run(dispatch(left, right))
+    if isinstance(left, Structured) and not isinstance(left, Identity) and c.ndim > 2:
+        return np.moveaxis(c, 0, -2)  # put the rows back after the batch's axes
+    return c
+
+
+def _run(call: KernelCall) -> np.ndarray:
+    """Make a call, and return the last of its arrays, which is the output."""
+    kernel, arguments = call[0], call[1:]
+    *inputs, output = [argument for argument in arguments if isinstance(argument, np.ndarray)]
+    if kernel is not kernels.leave_alone and output.size:
+        M, N = arguments[-2:]
         run = lazy.engines.compile_unchecked(kernel, buffers=len(inputs) + 1, sizes=2)
         run(*map(flat, inputs), output.ravel(), M, N)
     return output
 
 
-def _diagonal(values: Any, name: str) -> np.ndarray:
+def _diagonal(values: ArrayLike, name: str) -> np.ndarray:
     array = as_float32(values, name)
     if array.ndim != 1:
         raise ShapeError(f"{name} lists one diagonal, so it must be flat, but it has shape {array.shape}")

@@ -12,19 +12,23 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-IS_MAC, IS_WINDOWS = sys.platform == "darwin", sys.platform == "win32"
+IS_MAC = sys.platform == "darwin"
+IS_WINDOWS = sys.platform == "win32"
 ROOT = Path("/")  # under which Linux has /proc and /sys
+WAYS_UNTOLD = 0
 
 # Windows' SYSTEM_LOGICAL_PROCESSOR_INFORMATION, as it is for a cache: a mask of the processors that use it,
 # the kind of record, and then the cache's level, ways, line, size and contents.
 _RECORD = struct.Struct("<QI4xBBHII4x")
-_OF_A_CACHE, _UNIFIED, _DATA, _FULLY_ASSOCIATIVE = 2, 0, 2, 0xFF
+_CACHE_RECORD = 2
+_HOLDS_DATA = (0, 2)  # the contents of a unified cache, and of a data cache
+_FULLY_ASSOCIATIVE = 0xFF
 
 
 class ReportedCache(NamedTuple):
     size_bytes: int
     line_bytes: int
-    ways: int | None  # None if it is fully associative, and 0 if the system does not say
+    ways: int | None  # None if it is fully associative, and WAYS_UNTOLD if the system does not say
 
 
 def processor() -> str:
@@ -36,13 +40,20 @@ def processor() -> str:
 
 def cores() -> int:
     """How many threads can usefully run at once."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min([allowed, sum(_fast_apple_cores()) or allowed, *_quotas()]))
+    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    limits += _quotas()
+    if fast_cores := sum(_fast_apple_cores()):
+        limits.append(fast_cores)
+    return max(1, min(limits))
 
 
 def data_caches() -> Iterator[ReportedCache]:
     """Those of the first core, nearest first. It raises ValueError at one that it cannot read."""
-    return _windows_caches() if IS_WINDOWS else _mac_caches() if IS_MAC else _linux_caches()
+    if IS_WINDOWS:
+        return _windows_caches()
+    if IS_MAC:
+        return _mac_caches()
+    return _linux_caches()
 
 
 def _read(path: Path) -> str:
@@ -53,16 +64,20 @@ def _read(path: Path) -> str:
 
 
 def _quotas() -> Iterator[int]:
-    """In cores. A quota on any cgroup above ours binds us too, and a hub puts each user's far down."""
+    """The limits, in cores, that Linux's control groups (cgroups) put on this process, as a JupyterHub does.
+
+    Groups are nested, and a quota on any group above ours applies to us too.
+    """
     for line in _read(ROOT / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if controllers and "cpu" not in controllers.split(","):
             continue
         own = Path(path.lstrip("/"))
         for group in own, *own.parents:
-            if controllers:  # version 1, which has a tree for each
+            if controllers:  # version 1 of cgroups, which has a tree of groups for each controller
                 folder = ROOT / "sys/fs/cgroup/cpu" / group
-                quota, period = _read(folder / "cpu.cfs_quota_us"), _read(folder / "cpu.cfs_period_us")
+                quota = _read(folder / "cpu.cfs_quota_us")
+                period = _read(folder / "cpu.cfs_period_us")
             else:
                 quota, _, period = _read(ROOT / "sys/fs/cgroup" / group / "cpu.max").partition(" ")
             if quota.isdigit() and period.isdigit():
@@ -84,7 +99,7 @@ def _sysctl(name: str) -> str:
 
 
 def _fast_apple_cores() -> Iterator[int]:
-    """For each kind of core but the slow one, which would hold up the rest. An M5 Pro has two such."""
+    """How many cores a Mac has of each kind, except the efficiency cores, which would hold up the rest."""
     for kind in count():
         if not (number := _sysctl(f"hw.perflevel{kind}.logicalcpu")):
             return
@@ -95,20 +110,21 @@ def _fast_apple_cores() -> Iterator[int]:
 def _mac_caches() -> Iterator[ReportedCache]:
     for name in "l1dcachesize", "l2cachesize", "l3cachesize":
         if size := int(_sysctl(f"hw.perflevel0.{name}") or _sysctl(f"hw.{name}") or 0):
-            yield ReportedCache(size, int(_sysctl("hw.cachelinesize")), 0)
+            yield ReportedCache(size, int(_sysctl("hw.cachelinesize")), WAYS_UNTOLD)
 
 
 def _windows_records() -> bytes:
-    ask, size = ctypes.windll.kernel32.GetLogicalProcessorInformation, ctypes.c_ulong()  # type: ignore[attr-defined]
+    ask = ctypes.windll.kernel32.GetLogicalProcessorInformation  # type: ignore[attr-defined]
+    size = ctypes.c_ulong()
     ask(None, ctypes.byref(size))  # this fails, and says how much room it needs
     records = ctypes.create_string_buffer(size.value)
     return records.raw if ask(records, ctypes.byref(size)) else b""
 
 
 def _windows_caches() -> Iterator[ReportedCache]:
-    levels = {
-        level: ReportedCache(size, line, None if ways == _FULLY_ASSOCIATIVE else ways)
-        for users, kind, level, ways, line, size, contents in _RECORD.iter_unpack(_windows_records())
-        if kind == _OF_A_CACHE and users & 1 and contents in (_UNIFIED, _DATA)
-    }
+    levels = {}
+    for processors, kind, level, ways, line, size, contents in _RECORD.iter_unpack(_windows_records()):
+        serves_first_core = processors & 1
+        if kind == _CACHE_RECORD and serves_first_core and contents in _HOLDS_DATA:
+            levels[level] = ReportedCache(size, line, None if ways == _FULLY_ASSOCIATIVE else ways)
     return (levels[level] for level in sorted(levels))

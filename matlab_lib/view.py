@@ -5,17 +5,30 @@ import os
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from numbers import Integral
-from typing import Any
+from types import EllipsisType
+from typing import Any, TypeGuard
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from . import lazy
 from .errors import BoundsError, LimitError, Shape, ShapeError
+from .inputs import REAL_KINDS
 
 MAX_RANK = 64  # as in NumPy
 MAX_COPIED = 2**27
 MAX_PRINTED = 200
+
+Sizes = int | Iterable[int]  # a shape, strides or axes, as a reader may write them
+IndexItem = int | slice | EllipsisType | None
+Index = IndexItem | tuple[IndexItem, ...]
+
+
+def row_major(shape: Shape) -> Shape:
+    """The strides, in elements, of an array that is stored row after row."""
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -25,12 +38,14 @@ class View:
     Strides count elements, and are row-major by default. A list or a flat array is shared, never copied.
     """
 
-    buffer: Any
+    buffer: Any  # the reader's own list or array
     shape: Shape
     strides: Shape
     offset: int
 
-    def __init__(self, buffer: Any, shape: Any, strides: Any = None, offset: int = 0) -> None:
+    def __init__(
+        self, buffer: ArrayLike, shape: Sizes, strides: Sizes | None = None, offset: int = 0
+    ) -> None:
         values = _numbers(buffer, "a buffer")
         if values.ndim != 1:
             raise ShapeError(f"a buffer is flat, but this one has shape {values.shape}")
@@ -45,7 +60,7 @@ class View:
         if len(strides) != len(shape):
             raise ShapeError(f"shape {shape} needs one stride for each axis, but the strides are {strides}")
         is_writable = isinstance(buffer, list | np.ndarray | array | bytearray)
-        vars(self).update(
+        vars(self).update(  # a frozen dataclass allows no plain assignment
             buffer=buffer if is_writable else values, shape=shape, strides=strides, offset=int(offset)
         )
         self._require_inside()
@@ -70,16 +85,18 @@ class View:
     def T(self) -> "View":
         return self.transpose()
 
-    def transpose(self, *axes: Any) -> "View":
+    def transpose(self, *axes: Sizes) -> "View":
         """The same axes in another order: by default, reversed."""
         rank = len(self.shape)
         given = _whole_numbers(_unpack(axes), "axes") if axes else range(rank)[::-1]
         order = [axis + rank if axis < 0 else axis for axis in given]
         if sorted(order) != list(range(rank)):
             raise ShapeError(f"{given} does not name each axis of shape {self.shape} once")
-        return self._alias([self.shape[n] for n in order], [self.strides[n] for n in order], self.offset)
+        shape = [self.shape[axis] for axis in order]
+        strides = [self.strides[axis] for axis in order]
+        return self._alias(shape, strides, self.offset)
 
-    def broadcast_to(self, shape: Any) -> "View":
+    def broadcast_to(self, shape: Sizes) -> "View":
         """Repeat along new leading axes, and along axes of size 1, by giving them a stride of 0."""
         shape = _shape(shape)
         added = len(shape) - len(self.shape)
@@ -88,14 +105,14 @@ class View:
         kept = [0 if size == 1 else stride for size, stride in zip(self.shape, self.strides, strict=True)]
         return self._alias(shape, [0] * added + kept, self.offset)
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: Index) -> Any:
         if (offset := self._element(index)) is not None:
             return self.buffer[offset]
         part = self._select(index)
         is_element = not part.shape and not any(item is ... for item in _as_tuple(index))
         return self.buffer[part.offset] if is_element else part
 
-    def reshape(self, *shape: Any, copy: bool | None = None) -> "View":
+    def reshape(self, *shape: Sizes, copy: bool | None = None) -> "View":
         """The same elements in the same reading order, on the same buffer if any strides can do that.
 
         One size may be -1, for "whatever fits". `copy=False` refuses to copy, and `copy=True` always does.
@@ -110,16 +127,19 @@ class View:
         # One step along a new axis passes over a known number of elements. See how far that leads.
         return self._alias(new, [self._distance(count) for count in row_major(new)], self.offset)
 
-    def why_copy(self, *shape: Any) -> str | None:
+    def why_copy(self, *shape: Sizes) -> str | None:
         """Why `reshape(shape)` has to copy, or None if it is free.
 
         Two neighbouring axes run together evenly if the outer stride is the inner size times the inner
         stride. Otherwise there is a seam between them, and the new shape must have a break at each seam.
         """
         breaks = row_major(self._fitted(_unpack(shape)))
-        axes = [axis for axis, size in enumerate(self.shape) if size > 1] if self.size else []
-        for outer, inner in zip(axes, axes[1:], strict=False):
-            size, stride, period = self.shape[inner], self.strides[inner], row_major(self.shape)[outer]
+        if self.size == 0:
+            return None
+        axes = [axis for axis, size in enumerate(self.shape) if size > 1]
+        for outer, inner in pairwise(axes):
+            size, stride = self.shape[inner], self.strides[inner]
+            period = row_major(self.shape)[outer]  # elements in one step of the outer axis
             if self.strides[outer] != size * stride and period not in breaks:
                 return (
                     f"the stride of axis {outer} is {self.strides[outer]}, not {size} * {stride} = "
@@ -138,13 +158,14 @@ class View:
         """A copy of the elements, with the buffer's dtype."""
         return np.asarray(self.buffer)[self._offsets()].reshape(self.shape)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise ValueError("a View becomes a NumPy array only by copying")
         return np.asarray(self.to_numpy(), dtype)
 
-    def __setitem__(self, index: Any, value: Any) -> None:
-        part, values = self._select(index), np.array(_numbers(value, "what is written"))
+    def __setitem__(self, index: Index, value: ArrayLike) -> None:
+        part = self._select(index)
+        values = _numbers(value, "what is written").copy()  # in case they lie in this very buffer
         offsets = part._offsets()
         if isinstance(self.buffer, np.ndarray) and np.isscalar(value):
             values = np.array(value, self.buffer.dtype)  # so that a number too large is refused, not wrapped
@@ -183,7 +204,7 @@ class View:
         vars(view).update(buffer=self.buffer, shape=_shape(shape), strides=tuple(strides), offset=offset)
         return view
 
-    def _element(self, index: Any) -> int | None:
+    def _element(self, index: Index) -> int | None:
         """The offset for a plain index to one element: the common case, quickly."""
         if type(index) is not tuple or len(index) != len(self.shape):
             return None
@@ -194,17 +215,11 @@ class View:
             offset += at * stride
         return offset
 
-    def _select(self, index: Any) -> "View":
-        items = _as_tuple(index)
-        for item in items:
-            if not (item is None or item is ... or isinstance(item, slice) or _is_whole(item)):
-                raise TypeError(f"a view is indexed by whole numbers, slices, None and ..., not by {item!r}")
-        spare = len(self.shape) - sum(item is not None and item is not ... for item in items)
-        if spare < 0 or items.count(...) > 1:
-            raise IndexError(f"too many indices for shape {self.shape}: {index!r}")
-        at = items.index(...) if ... in items else len(items)
-        shape, strides, offset, axis = [], [], self.offset, 0
-        for item in (*items[:at], *[slice(None)] * spare, *items[at + 1 :]):
+    def _select(self, index: Index) -> "View":
+        """The part that an index picks. A slice changes an axis, and a whole number removes one."""
+        shape, strides = [], []
+        offset, axis = self.offset, 0
+        for item in self._spelled_out(index):
             if item is None:
                 shape.append(1)
                 strides.append(0)
@@ -222,7 +237,20 @@ class View:
             axis += 1
         return self._alias(shape, strides, self.offset if 0 in shape else offset)
 
-    def _fitted(self, shape: Any) -> Shape:
+    def _spelled_out(self, index: Index) -> list[int | slice | None]:
+        """An index with `:` for each axis that `...` stands for, or that it leaves out at the end."""
+        items = _as_tuple(index)
+        for item in items:
+            if not (item is None or item is ... or isinstance(item, slice) or _is_whole(item)):
+                raise TypeError(f"a view is indexed by whole numbers, slices, None and ..., not by {item!r}")
+        given = [item for item in items if not isinstance(item, EllipsisType)]
+        missing_axes = len(self.shape) - sum(item is not None for item in given)
+        if missing_axes < 0 or items.count(...) > 1:
+            raise IndexError(f"too many indices for shape {self.shape}: {index!r}")
+        at = items.index(...) if ... in items else len(items)
+        return [*given[:at], *[slice(None)] * missing_axes, *given[at:]]
+
+    def _fitted(self, shape: object) -> Shape:
         """`shape` with its -1 worked out."""
         asked = sizes = _whole_numbers(shape, "a shape")
         if asked.count(-1) == 1:
@@ -230,7 +258,8 @@ class View:
             if known == 0 or self.size % known:
                 raise ShapeError(f"cannot reshape {self.shape} to {asked}: no one size fits in place of -1")
             sizes = tuple(self.size // known if size == -1 else size for size in asked)
-        if (count := math.prod(_shape(sizes))) != self.size:
+        count = math.prod(_shape(sizes))
+        if count != self.size:
             raise ShapeError(f"cannot reshape {self.shape} to {asked}: {self.size} elements are not {count}")
         return sizes
 
@@ -243,17 +272,19 @@ class View:
         """Where each element lies, in reading order."""
         if self.size > MAX_COPIED:
             raise LimitError(f"a view copies or writes up to {MAX_COPIED:,} elements, not {self.size:,}")
-        offsets = np.full(min(self.size, 1), self.offset)
+        if self.size == 0:
+            return np.zeros(0, int)
+        offsets = np.array([self.offset])
         for size, stride in zip(self.shape, self.strides, strict=True):
-            if size > 1 and self.size:
+            if size > 1:
                 offsets = np.add.outer(offsets, np.arange(size) * stride).ravel()
         return offsets
 
     def _require_inside(self) -> None:
-        held = f"the buffer has {len(self.buffer)} elements"
+        extent = f"the buffer has {len(self.buffer)} elements"
         if self.size == 0:
             if not 0 <= self.offset <= len(self.buffer):
-                raise BoundsError(f"the offset is {self.offset}, but {held}")
+                raise BoundsError(f"the offset is {self.offset}, but {extent}")
             return
         axes = list(zip(self.shape, self.strides, strict=True))
         for sign in (-1, 1):  # the corners that lie lowest and highest in memory
@@ -261,24 +292,24 @@ class View:
             if not 0 <= self.locate(corner) < len(self.buffer):
                 raise BoundsError(
                     f"with shape {self.shape}, strides {self.strides} and offset {self.offset}, "
-                    f"element {corner} would be buffer[{self.locate(corner)}], but {held}"
+                    f"element {corner} would be buffer[{self.locate(corner)}], but {extent}"
                 )
 
 
-def _is_whole(value: Any) -> bool:
+def _is_whole(value: object) -> TypeGuard[int]:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
-def _as_tuple(index: Any) -> tuple:
+def _as_tuple(index: Index) -> tuple[IndexItem, ...]:
     return index if isinstance(index, tuple) else (index,)
 
 
-def _unpack(arguments: tuple) -> Any:
+def _unpack(arguments: tuple[Sizes, ...]) -> object:
     """So that `f(3, 4)` means `f((3, 4))`."""
     return arguments[0] if len(arguments) == 1 else arguments
 
 
-def _whole_numbers(value: Any, name: str) -> Shape:
+def _whole_numbers(value: object, name: str) -> Shape:
     items: list[int] = []
     for item in value if isinstance(value, Iterable) else [value]:
         if not _is_whole(item):
@@ -289,23 +320,18 @@ def _whole_numbers(value: Any, name: str) -> Shape:
     return tuple(items)
 
 
-def _shape(value: Any) -> Shape:
+def _shape(value: object) -> Shape:
     shape = _whole_numbers(value, "a shape")
     if any(size < 0 for size in shape):
         raise ShapeError(f"shape {shape} has a negative size; only reshape takes -1, and only once")
     return shape
 
 
-def _numbers(value: Any, name: str) -> np.ndarray:
+def _numbers(value: object, name: str) -> np.ndarray:
     try:
         values = np.asarray(value)
     except ValueError:
         raise ShapeError(f"{name} cannot be ragged, with rows of different lengths") from None
-    if values.dtype.kind not in "biuf":
+    if values.dtype.kind not in REAL_KINDS:
         raise TypeError(f"{name} must hold real numbers, not {values.dtype} values")
     return values
-
-
-def row_major(shape: Shape) -> Shape:
-    """The strides, in elements, of an array that is stored row after row."""
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))

@@ -1,7 +1,8 @@
 """The fast product: a register tile inside the five loops of BLIS, with both operands packed.
 
 BLIS's names for the sizes are kept. The register tile is MR x NR. A block of a is MC x KC, and a panel of b
-is KC x NC. Threads share both, and each tile of c is summed by one thread, so they never change a bit.
+is KC x NC, in slivers of KC x NR. Each tile of c is summed by one thread, so any number of threads gives the
+same bits.
 """
 
 from .. import simd
@@ -13,7 +14,7 @@ from ..simd import Buffer
 from .naming import Kernel, named
 
 MR = 6  # fixed, because accumulators stay in registers only if each has a name of its own
-PACK_ROWS = 8  # b is packed this many rows at a time, so that reads and writes both run in long stretches
+PACK_ROWS = 8  # b is packed this many rows at a time, so that reads and writes both stay sequential
 ROW_PAD = 16  # one cache line between packed rows of a, so that the six of a tile fall in different sets
 
 
@@ -27,18 +28,25 @@ def block_sizes(
 ) -> dict[str, int]:
     """The sizes that `packed` uses. Any that is not given is derived from the machine."""
     machine = machine or this_machine()
-    l2, last = (machine.caches[level].size_bytes // FLOAT_BYTES for level in (1, -1))
+    l2 = machine.caches[1].size_bytes // FLOAT_BYTES
+    last = machine.caches[-1].size_bytes // FLOAT_BYTES
 
     def choose(name: str, given: int | None, fits: int, unit: int, least: int, most: int) -> int:
+        """The given size, or else the one that fits, kept within bounds and rounded down to whole units."""
         if given is not None:
             return whole_number(given, name, most=simd.MAX_WIDTH if name == "NR" else 8192)
-        return max(unit, max(least, min(fits, most)) // unit * unit)
+        bounded = max(least, min(fits, most))
+        return max(unit, bounded // unit * unit)
 
     # Each register across the tile takes MR accumulators and one of b. One more register holds a's splat.
-    NR = choose("NR", NR, (machine.registers - 1) // (MR + 1) * machine.lanes, 1, 1, simd.MAX_WIDTH)
-    KC = choose("KC", KC, l2 // 8 // NR, 64, 256, 512)  # a sliver of b, KC x NR, takes an eighth of L2
-    MC = choose("MC", MC, l2 // 4 // KC, MR, 48, 480)  # a block of a takes a quarter of L2
-    NC = choose("NC", NC, last // 4 // KC, NR, 512, 1024)  # and a panel of b, of the last cache
+    registers_across = (machine.registers - 1) // (MR + 1)
+    NR = choose("NR", NR, registers_across * machine.lanes, unit=1, least=1, most=simd.MAX_WIDTH)
+    # A sliver of b, KC x NR, takes an eighth of L2.
+    KC = choose("KC", KC, l2 // 8 // NR, unit=64, least=256, most=512)
+    # A block of a, MC x KC, takes a quarter of L2.
+    MC = choose("MC", MC, l2 // 4 // KC, unit=MR, least=48, most=480)
+    # A panel of b, KC x NC, takes a quarter of the last cache.
+    NC = choose("NC", NC, last // 4 // KC, unit=NR, least=512, most=1024)
     return {"NR": NR, "KC": KC, "MC": MC, "NC": NC}
 
 
@@ -87,7 +95,7 @@ def _packed(transposed: str, NR: int, KC: int, MC: int, NC: int) -> Kernel:
         a: Buffer, ic: int, pc: int, M: int, K: int, mc: int, kc: int, packed_a: Buffer
     ) -> None:
         for k0 in prange(0, kc, PACK_ROWS):
-            _turn(a, (pc + k0) * M + ic, M, min(PACK_ROWS, kc - k0), mc, packed_a, k0, ROW)
+            _transpose_rows(a, (pc + k0) * M + ic, M, min(PACK_ROWS, kc - k0), mc, packed_a, k0, ROW)
 
     def pack_b_columns(
         b: Buffer, pc: int, jc: int, N: int, K: int, kc: int, nc: int, packed_b: Buffer
@@ -95,7 +103,7 @@ def _packed(transposed: str, NR: int, KC: int, MC: int, NC: int) -> Kernel:
         for jr in prange(0, nc, NR):
             for j in range(jr, min(jr + NR, nc), PACK_ROWS):
                 rows = min(PACK_ROWS, nc - j, jr + NR - j)
-                _turn(b, (jc + j) * K + pc, K, rows, kc, packed_b, jr * kc + j - jr, NR)
+                _transpose_rows(b, (jc + j) * K + pc, K, rows, kc, packed_b, jr * kc + j - jr, NR)
 
     pack_a = pack_a_columns if "a" in transposed else pack_a_rows
     pack_b = pack_b_columns if "b" in transposed else pack_b_rows
@@ -154,7 +162,7 @@ def _keep(
             c[corner + i * N + j] = c[corner + i * N + j] + sums if add else sums
 
 
-def _turn(
+def _transpose_rows(
     source: Buffer, start: int, stride: int, rows: int, cols: int, out: Buffer, at: int, step: int
 ) -> None:
     """Write a few rows of `source` as columns of `out`, whose own rows are `step` apart."""

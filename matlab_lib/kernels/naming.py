@@ -11,5 +11,6 @@ def named(kernel: Kernel, label: str) -> Kernel:
     return kernel
 
 
-def name_of(kernel: Kernel) -> str:
-    return getattr(getattr(kernel, "func", kernel), "__name__", type(kernel).__name__)
+def name_of(kernel: object) -> str:
+    function = getattr(kernel, "func", kernel)  # a functools.partial goes by the name of its function
+    return getattr(function, "__name__", type(kernel).__name__)

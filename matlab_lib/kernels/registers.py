@@ -1,5 +1,7 @@
 """A product whose sums stay in registers for the whole of the k loop."""
 
+import math
+
 from .. import simd
 from ..inputs import whole_number
 from ..simd import Buffer
@@ -11,7 +13,8 @@ from .tiles import Span, tile_ikj
 def register_tile(NR: int | None = None, *, tile: int | None = None) -> Kernel:
     """Tiles of 6 x NR, read straight from a and b. `tile` also cuts b into squares of about that side."""
     NR = block_sizes(NR=NR)["NR"]
-    T = 2**40 if tile is None else -(-whole_number(tile, "tile", most=2**31) // NR) * NR
+    side = 2**40 if tile is None else whole_number(tile, "tile", most=2**31)  # 2**40 covers any matrix
+    T = math.ceil(side / NR) * NR  # whole register tiles
 
     def one_tile(a: Buffer, b: Buffer, c: Buffer, N: int, K: int, i: int, j: int, depth: Span) -> None:
         s0 = s1 = s2 = s3 = s4 = s5 = simd.splat(0, NR)

@@ -22,6 +22,7 @@ def small(NR: int, *, packs: bool = False) -> Kernel:
     def column(
         a: Buffer, a0: int, b: Buffer, b0: int, step: int, c: Buffer, c0: int, M: int, N: int, K: int
     ) -> None:
+        """One column of tiles. a0, b0 and c0 are where each matrix starts, and b's rows are `step` apart."""
         for top in range(0, M, MR):
             i = min(top, M - MR)
             at = a0 + i * K
@@ -42,7 +43,9 @@ def small(NR: int, *, packs: bool = False) -> Kernel:
         """c may hold several products. An operand that holds just one matrix is used for them all."""
         sliver = simd.scratch(b, K * NR) if packs else b
         for item in range(len(c) // (M * N)):
-            a0, b0, c0 = item * M * K * (len(a) > M * K), item * K * N * (len(b) > K * N), item * M * N
+            a0 = item * M * K if len(a) > M * K else 0
+            b0 = item * K * N if len(b) > K * N else 0
+            c0 = item * M * N
             if M < MR or N < NR:
                 _element_by_element(a, a0, b, b0, c, c0, M, N, K)
                 continue
@@ -51,7 +54,8 @@ def small(NR: int, *, packs: bool = False) -> Kernel:
                 if packs:
                     for k in range(K):
                         simd.store(sliver, k * NR, simd.load(b, b0 + k * N + j, NR))
-                column(a, a0, sliver, 0 if packs else b0 + j, NR if packs else N, c, c0 + j, M, N, K)
+                start, step = (0, NR) if packs else (b0 + j, N)  # of the rows in `sliver`
+                column(a, a0, sliver, start, step, c, c0 + j, M, N, K)
 
     return named(small, f"small({NR})")
 

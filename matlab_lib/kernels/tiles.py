@@ -4,7 +4,7 @@ from ..inputs import whole_number
 from ..simd import Buffer
 from .naming import Kernel, named
 
-Span = tuple[int, int]
+Span = tuple[int, int]  # a start and a stop, as for range
 
 
 def tiled(tile: int, *, inner: str = "ijk") -> Kernel:
@@ -66,4 +66,11 @@ def tile_kji(a: Buffer, b: Buffer, c: Buffer, N: int, K: int, rows: Span, cols: 
                 c[i * N + j] += a[i * K + k] * b[k * N + j]
 
 
-_INSIDE = {f.__name__[-3:]: f for f in (tile_ijk, tile_ikj, tile_jik, tile_jki, tile_kij, tile_kji)}
+_INSIDE = {
+    "ijk": tile_ijk,
+    "ikj": tile_ikj,
+    "jik": tile_jik,
+    "jki": tile_jki,
+    "kij": tile_kij,
+    "kji": tile_kji,
+}

@@ -54,7 +54,9 @@ def transpose_blocked(block: int = 8) -> Kernel:
 
 def transpose_packed(block: int = 80) -> Kernel:
     """The fastest. Each block passes through a scratch buffer, so that both matrices are walked by rows."""
-    T, W, LINE = whole_number(block, "block", most=1024), 8, 16
+    T = whole_number(block, "block", most=1024)
+    W = 8  # lanes
+    LINE = 16  # floats in a cache line
 
     def transpose_packed(a: Buffer, out: Buffer, M: int, N: int) -> None:
         held = simd.scratch(a, T * T)

@@ -1,1 +1,1 @@
-"""What every verb agrees on: what a kernel is, what its memory is, and the limits."""
+"""What every verb agrees on before a kernel runs: what it is, how it is called, its memory and the limits."""

@@ -132,7 +132,7 @@ def _needs_axes(program: Program, job: Job) -> bool:
     if uses.shaped_by:
         return True
     # NumPy on whole arrays, as in `return A.T`, would mean nothing on flat ones.
-    is_on_whole_arrays = uses.is_complete and uses.returns and not uses.picks
+    is_on_whole_arrays = uses.is_complete and uses.returns and not uses.picks_elements
     has_numbers = any(isinstance(value, Real) for value in job.values)
     return job.is_verbatim and is_on_whole_arrays and not has_numbers
 
@@ -210,7 +210,7 @@ def product_terms(program: Program, args: Sequence[object], binding: Binding) ->
         return 0
     is_rearranged = names is None and len(sizes) in (0, 3)
     has_answer = len(shapes) == 3 or program.uses.returns
-    looks_like_product = binding.is_shaped and program.uses.loops >= 3 and has_answer
+    looks_like_product = binding.is_shaped and program.uses.loop_depth >= 3 and has_answer
     return math.prod(product) if is_rearranged or looks_like_product else 0
 
 

@@ -1,12 +1,12 @@
 """The limits on running a kernel, each named once. docs/api.md lists them for readers.
 
-A product's "terms" are M * N * K.
+A product's "terms" are M * N * K. "Lines" are source lines, each counted every time that it runs.
 """
 
 TRACED_TERMS = 80**3
 TRACED_ELEMENTS = 200_000
 TRACED_ACCESSES = 2_500_000
-SPARE_ACCESSES = 200_000  # small buffers get this many and a few for each term, so an endless loop ends soon
+SPARE_ACCESSES = 200_000  # small buffers are allowed this many and a few for each term, to end a runaway soon
 TRACED_LINES = 5_000_000
 TRACE_SECONDS = 300
 # Past either of these, a trace keeps its counts and accesses but not the detail that the player needs.
@@ -18,7 +18,7 @@ SIMULATED_TERMS_IN_PYTHON = 128**3
 SIMULATED_LINES = 20_000_000
 QUICK_LINES = 20_000  # a run this short is over before it could be compiled
 
-LEVELS = 4
+LEVELS = 4  # of cache
 PROFILED_TERMS = 1024**3
 ASSEMBLY_SECONDS = 10
 
@@ -28,15 +28,15 @@ OWN_KERNEL_SECONDS = 20  # for a product by one of the library's kernels, where 
 CHECKED_ELEMENTS = 250_000
 CHECKED_LINES = 2_000_000  # a kernel that does not compile gets no further large shape after this many
 EXPLAINED_TERMS = 2_500_000  # a failure in machine code is run again in Python up to this size
-CHECK_SECONDS = 300  # for one shape. Steps decide the verdict: this only ends a wait on something else
+CHECK_SECONDS = 300  # for one shape. Counted steps decide the verdict, and this only ends a sleep or a hang
 PRINTED_LINES = 10  # of what a kernel prints during a check
 
 RACED_SIDE = 4096
 RACED_ELEMENTS = 3 * RACED_SIDE**2
 
 REGISTERS = 100  # more values than this, held outside the buffers at one time, are memory
-REGISTER_LANES = 16
-MADE_AXES = 4  # an array with more is left to NumPy
+REGISTER_LANES = 16  # so many lanes of a vector count as one value
+MADE_AXES = 4  # an array that a kernel makes with more axes is left to NumPy, and not counted
 
 COMPILE_SECONDS = 120
 GROWTH_BYTES = 2 * 2**30  # beyond the arguments

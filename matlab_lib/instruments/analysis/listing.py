@@ -1,4 +1,4 @@
-"""A function's text as the player shows it, and the loops that lie around each line."""
+"""A function's text as the player shows it, and the loops that lie around each of its source lines."""
 
 import ast
 import copy
@@ -27,7 +27,7 @@ class SourceLoop:
 
 @dataclass(frozen=True)
 class Listing:
-    """One function's text, by line number in its file."""
+    """One function's text, by line number in its file. It is empty if Python has not kept the source."""
 
     text: dict[int, str]  # to display: no docstring and no annotations
     statement: dict[int, int]  # the line on which each line's statement begins
@@ -36,64 +36,89 @@ class Listing:
 
 
 def listing(code: CodeType) -> Listing:
-    result, function = Listing({}, {}, {}, set()), definition(code)
-    if function is None:
-        return result
-    last = function.end_lineno or function.lineno
-    lines = textwrap.dedent("".join(linecache.getlines(code.co_filename)[function.lineno - 1 : last]))
-    first = function.body[0].lineno
-    start = (function.body[0].end_lineno or first) + 1 if ast.get_docstring(function) else first
+    result = Listing(text={}, statement={}, loops={}, accumulators=set())
+    if function := definition(code):
+        result.text.update(_displayed_text(function, code.co_filename))
+        _outline(function.body, (), result)
+    return result
+
+
+def _displayed_text(function: ast.FunctionDef, filename: str) -> dict[int, str]:
     parameters = copy.deepcopy(function.args)
     for node in ast.walk(parameters):
         if isinstance(node, ast.arg):
             node.annotation = None
-    result.text[function.lineno] = f"def {function.name}({ast.unparse(parameters)}):"
-    for number, line in enumerate(lines.split("\n"), function.lineno):
-        if start <= number <= last or (number < first and line.lstrip().startswith("#")):
-            result.text[number] = line
-    _outline(function.body, (), result)
-    return result
+    text = {function.lineno: f"def {function.name}({ast.unparse(parameters)}):"}
+
+    first = function.body[0]
+    start = _last_line(first) + 1 if ast.get_docstring(function) else first.lineno
+    whole = "".join(linecache.getlines(filename)[function.lineno - 1 : _last_line(function)])
+    for number, line in enumerate(textwrap.dedent(whole).split("\n"), function.lineno):
+        is_opening_comment = number < first.lineno and line.lstrip().startswith("#")
+        if start <= number <= _last_line(function) or is_opening_comment:
+            text[number] = line
+    return text
+
+
+def _last_line(node: ast.stmt) -> int:
+    return node.end_lineno or node.lineno
 
 
 def _outline(body: list[ast.stmt], loops: tuple[SourceLoop, ...], result: Listing) -> None:
-    after_vectors = False
+    """Enter in `result` a block of statements that lies inside `loops`."""
+    follows_vector_loop = False
     for node in body:
         inside = loops
         result.accumulators.update(_accumulated(node))
         if isinstance(node, ast.For | ast.While):
-            calls = {called_name(part) for part in ast.walk(node) if isinstance(part, ast.Call)}
-            in_lanes = bool(calls & _VECTOR_WORDS)
-            inside = (*loops, _loop(node, in_lanes, after_vectors))
-            after_vectors |= in_lanes
-        for line in range(node.lineno, (node.end_lineno or node.lineno) + 1):
-            result.statement[line], result.loops[line] = node.lineno, inside
+            inside = (*loops, _describe_loop(node, follows_vector_loop))
+            follows_vector_loop |= _uses_vectors(node)
+        for line in range(node.lineno, _last_line(node) + 1):
+            result.statement[line] = node.lineno
+            result.loops[line] = inside
         _outline(getattr(node, "body", []), inside, result)
         _outline(getattr(node, "orelse", []) + getattr(node, "finalbody", []), loops, result)
 
 
-def _names(*trees: ast.expr) -> tuple[str, ...]:
+def _names_in(*trees: ast.expr) -> tuple[str, ...]:
     return tuple(part.id for tree in trees for part in ast.walk(tree) if isinstance(part, ast.Name))
 
 
 def _accumulated(node: ast.stmt) -> set[str]:
+    """The variables that a statement updates from their own value, as `x += 1` and `x = x + 1` do."""
     if isinstance(node, ast.AugAssign):
-        return set(_names(node.target))
-    return set(_names(*node.targets)) & set(_names(node.value)) if isinstance(node, ast.Assign) else set()
+        return set(_names_in(node.target))
+    if isinstance(node, ast.Assign):
+        return set(_names_in(*node.targets)) & set(_names_in(node.value))
+    return set()
 
 
-def _loop(node: ast.For | ast.While, in_lanes: bool, after_vectors: bool) -> SourceLoop:
-    is_outer = any(
-        isinstance(part, ast.For | ast.While) or (isinstance(part, ast.Expr) and not in_lanes)
-        for statement in node.body
-        for part in ast.walk(statement)
-    )
+def _uses_vectors(loop: ast.stmt) -> bool:
+    return any(isinstance(part, ast.Call) and called_name(part) in _VECTOR_WORDS for part in ast.walk(loop))
+
+
+def _describe_loop(node: ast.For | ast.While, follows_vector_loop: bool) -> SourceLoop:
+    uses_vectors = _uses_vectors(node)
+    parts = [part for statement in node.body for part in ast.walk(statement)]
+    has_inner_loop = any(isinstance(part, ast.For | ast.While) for part in parts)
+    calls_helper = not uses_vectors and any(isinstance(part, ast.Expr) for part in parts)
+    is_outer = has_inner_loop or calls_helper
+    is_scalar_after_vector = follows_vector_loop and not uses_vectors
     if isinstance(node, ast.While):
-        return SourceLoop(node.lineno, _names(node.test)[:1], is_outer, False, after_vectors and not in_lanes)
-    bounds = (
-        node.iter.args
-        if isinstance(node.iter, ast.Call) and called_name(node.iter) in ("range", "prange")
-        else []
+        variables = _names_in(node.test)[:1]
+        return SourceLoop(
+            node.lineno, variables, is_outer, is_tile=False, is_remainder=is_scalar_after_vector
+        )
+
+    bounds = []
+    if isinstance(node.iter, ast.Call) and called_name(node.iter) in ("range", "prange"):
+        bounds = [ast.unparse(bound) for bound in node.iter.args]
+    has_step = len(bounds) == 3 and bounds[2] not in ("1", "-1")
+    has_start = len(bounds) == 2 and bounds[0] != "0"
+    return SourceLoop(
+        node.lineno,
+        _names_in(node.target),
+        is_outer,
+        is_tile=is_outer and has_step,
+        is_remainder=is_scalar_after_vector and has_start,
     )
-    is_tile = is_outer and len(bounds) == 3 and ast.unparse(bounds[2]) not in ("1", "-1")
-    is_remainder = after_vectors and not in_lanes and len(bounds) == 2 and ast.unparse(bounds[0]) != "0"
-    return SourceLoop(node.lineno, _names(node.target), is_outer, is_tile, is_remainder)

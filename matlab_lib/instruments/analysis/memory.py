@@ -1,4 +1,4 @@
-"""One buffer of a run: its name, shape and strides, and its address in the cache model."""
+"""One buffer of a run: its name, shape and values, and its address in the cache model."""
 
 import math
 import re
@@ -7,10 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ... import simd
+from ...cache import FLOAT_BYTES
 from ...errors import BoundsError, Place, Shape, out_of_bounds
 from ...view import row_major
 
-ALIGNMENT = 128  # bytes. As much again lies free before each buffer, where machine code keeps notes about it
+# Each buffer of a run starts at a multiple of this many bytes. As many again lie free just before it, where
+# machine code keeps a header that says which buffer it is.
+ALIGNMENT = simd.ALIGNMENT
 
 # The NumPy functions whose results count as memory of the run when a kernel calls them.
 MAKERS: list[Callable] = [np.zeros, np.ones, np.empty, np.full]
@@ -26,7 +30,7 @@ class Memory:
     shape: Shape
     is_shaped: bool = False  # the kernel sees it with its axes, and not flat
     is_scratch: bool = False  # the kernel made it
-    is_blank: bool = False  # with np.empty
+    is_blank: bool = False  # the kernel made it with np.empty
 
     @property
     def array(self) -> np.ndarray:
@@ -38,12 +42,14 @@ class Memory:
         return self.array if self.is_shaped and len(self.shape) > 1 else self.values
 
     def element(self, offset: int) -> str:
-        """As the kernel would write it."""
+        """The element at this offset as the kernel would write it, such as "c[5]" or "C[1, 2]"."""
         return f"{self.name}{[int(at) for at in np.unravel_index(offset, self.view.shape)]}"
 
     def copy(self) -> "Memory":
-        spare = np.empty(len(self.values) + ALIGNMENT // 2, np.float32)
-        start = (ALIGNMENT + -spare.ctypes.data % ALIGNMENT) // 4
+        """An aligned copy, with room before it for a header."""
+        spare = np.empty(len(self.values) + 2 * ALIGNMENT // FLOAT_BYTES, np.float32)
+        bytes_to_boundary = -spare.ctypes.data % ALIGNMENT
+        start = (bytes_to_boundary + ALIGNMENT) // FLOAT_BYTES
         values = spare[start : start + len(self.values)]
         values[:] = self.values
         return replace(self, values=values)
@@ -56,24 +62,29 @@ class Memory:
 def overrun(
     name: str, whole: Shape, start: int, shape: Shape, strides: Shape, index: Shape, is_write: bool
 ) -> BoundsError:
-    """The error for `index` in a view of a buffer. `A[i][k]` is reported as `A[i, k]`."""
-    leading = len(whole) - len(shape)
-    is_dense = all(size <= 1 or x == y for size, x, y in zip(shape, strides, row_major(shape), strict=True))
-    if leading >= 0 and whole[leading:] == shape and is_dense and start % (math.prod(shape) or 1) == 0:
-        row = [
-            start // (stride or 1) % (size or 1) for stride, size in zip(row_major(whole), whole, strict=True)
-        ]
-        return out_of_bounds(name, (*row[:leading], *index), whole, is_write)
-    return out_of_bounds(f"(a {'view' if len(shape) > 1 else 'slice'} of {name})", index, shape, is_write)
+    """The error for a bad `index` into a view, which lies at `start` in a buffer whose shape is `whole`.
+
+    If the view is a row, the error is about the whole buffer: `A[i][k]` is reported as `A[i, k]`.
+    """
+    leading_axes = len(whole) - len(shape)
+    axes = zip(shape, strides, row_major(shape), strict=True)
+    is_contiguous = all(size <= 1 or stride == plain for size, stride, plain in axes)
+    has_shape_of_row = leading_axes >= 0 and whole[leading_axes:] == shape
+    starts_a_row = start % (math.prod(shape) or 1) == 0
+    if is_contiguous and has_shape_of_row and starts_a_row:
+        steps = zip(row_major(whole), whole, strict=True)
+        first_element = [start // (stride or 1) % (size or 1) for stride, size in steps]
+        return out_of_bounds(name, (*first_element[:leading_axes], *index), whole, is_write)
+    kind = "view" if len(shape) > 1 else "slice"
+    return out_of_bounds(f"(a {kind} of {name})", index, shape, is_write)
 
 
 def scratch_name(made_at: Place, arguments: Collection[str]) -> str:
     """A buffer that a kernel makes goes by the variable it is given to, unless that is an argument's name."""
-    statements = sorted(
-        made_at.text.split(";"), key=lambda text: not re.search("zeros|empty|scratch|copy", text)
-    )
-    match = re.match(r" *(\w+) *(:[^=]+)?=[^=]", statements[0])
-    name = match[1] if match and match[1] != "else" else "scratch"
+    statements = made_at.text.split(";")
+    making = [text for text in statements if re.search("zeros|empty|scratch|copy", text)]
+    assignment = re.match(r" *(\w+) *(:[^=]+)?=[^=]", (making or statements)[0])  # name = or name: type =
+    name = assignment[1] if assignment and assignment[1] != "else" else "scratch"
     return f"new {name}" if name in arguments else name
 
 
@@ -87,4 +98,5 @@ class Layout:
 
     def add(self, memory: Memory) -> None:
         self.start[memory] = self.end
-        self.end += -(-len(memory.values) // self.line_floats) * self.line_floats
+        lines = math.ceil(len(memory.values) / self.line_floats)
+        self.end += lines * self.line_floats

@@ -1,4 +1,4 @@
-"""A kernel's source text: which code is the kernel's own, where a line is, and its syntax tree."""
+"""A kernel's source text: which code is the kernel's own, where a source line is, and its syntax tree."""
 
 import __future__
 
@@ -9,78 +9,85 @@ import linecache
 import re
 import sys
 import traceback
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
 from types import CodeType, FrameType, FunctionType, ModuleType
-from typing import Any
 
 from ...errors import Place
 
-_MACHINERY = sys.stdlib_module_names | {
-    "IPython",
-    "ipykernel",
-    "llvmlite",
-    "matlab_lib",
-    "numba",
-    "numpy",
-    "scipy",
-}
 IS_KERNEL = "__kernel__"  # among the globals of a kernel's copy, whatever its module is called
+
+_MACHINERY = {*sys.stdlib_module_names, "IPython", "ipykernel", "matlab_lib"}
+_MACHINERY |= {"llvmlite", "numba", "numpy", "scipy"}
+_MOST_IMPORTS = 6  # `verified_definition` compiles a function twice as often for each one more
 
 
 @cache
 def is_machinery(module: str | None) -> bool:
-    """True of the code that a kernel runs on.
-    It goes by name, so it does not matter where that is installed."""
+    """True of the code that a kernel runs on: Python's, NumPy's and ours, apart from our own kernels.
+
+    It goes by the module's name, so it does not matter where that is installed.
+    """
     package, _, rest = (module or "").partition(".")
-    is_taught = package == "matlab_lib" and rest.partition(".")[0] == "kernels"
-    is_generated = package.startswith(("_frozen_importlib", "namedtuple_"))
-    return is_generated or (package in _MACHINERY and not is_taught)
+    if package == "matlab_lib" and rest.partition(".")[0] == "kernels":
+        return False
+    return package in _MACHINERY or package.startswith(("_frozen_importlib", "namedtuple_"))
 
 
-def is_kernel_scope(names: dict[str, object]) -> bool:
+def is_kernel_scope(global_names: Mapping[str, object]) -> bool:
     """Whether the code that has these globals is a kernel's own."""
-    return IS_KERNEL in names or not is_machinery(str(names.get("__name__")))
+    return IS_KERNEL in global_names or not is_machinery(str(global_names.get("__name__")))
 
 
 def place(code: CodeType, line: int | None) -> Place:
     """Where `line` of its file lies, in `code` or in a function that is defined inside it."""
     line = line or code.co_firstlineno
-    for inner in _codes(code):
-        if inner.co_name.isidentifier() and line > inner.co_firstlineno and line in _lines(inner):
+    for inner in inner_codes(code):
+        is_function = inner.co_name.isidentifier()  # and not a lambda or a comprehension
+        if is_function and line > inner.co_firstlineno and line in _line_numbers(inner):
             return place(inner, line)
     text = linecache.getline(code.co_filename, line).strip()
     return Place(code.co_name, line - code.co_firstlineno + 1, text)
 
 
-def _lines(code: CodeType) -> set[int | None]:
-    return {line for *_, line in code.co_lines()}.union(*map(_lines, _codes(code)))
+def inner_codes(code: CodeType) -> list[CodeType]:
+    """The code of each function, lambda and comprehension that is written directly inside `code`."""
+    return [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+
+
+def _line_numbers(code: CodeType) -> set[int | None]:
+    own = {line for _start, _end, line in code.co_lines()}
+    return own.union(*map(_line_numbers, inner_codes(code)))
 
 
 def running_line(frame: FrameType | None = None) -> tuple[CodeType, int]:
-    """The innermost line of kernel code that is running now. A comprehension is part of its function."""
+    """The innermost source line of kernel code that is running now."""
     frame = frame or sys._getframe()
-    return _innermost(traceback.walk_stack(frame)) or (frame.f_code, frame.f_lineno)
+    return _innermost_line(traceback.walk_stack(frame)) or (frame.f_code, frame.f_lineno)
 
 
 def failing_place(error: BaseException) -> Place | None:
-    """The innermost line of kernel code that an error passed through."""
-    found = _innermost(list(traceback.walk_tb(error.__traceback__))[::-1])
+    """The innermost source line of kernel code that an error passed through."""
+    outermost_first = list(traceback.walk_tb(error.__traceback__))
+    found = _innermost_line(reversed(outermost_first))
     return place(*found) if found else None
 
 
-def _innermost(frames: Iterable[tuple[FrameType, int]]) -> tuple[CodeType, int] | None:
-    own = ((frame.f_code, line) for frame, line in frames if is_kernel_scope(frame.f_globals))
-    if (first := next(own, None)) is None:
-        return None
-    is_comprehension = first[0].co_name.endswith(("comp>", "genexpr>"))
-    around = (
-        code
-        for code, _ in own
-        if first[1] in _lines(code) and not code.co_name.endswith(("comp>", "genexpr>"))
-    )
-    return (next(around, first[0]) if is_comprehension else first[0]), first[1]
+def _innermost_line(frames: Iterable[tuple[FrameType, int]]) -> tuple[CodeType, int] | None:
+    """`frames` run from the innermost outwards. A comprehension counts as part of the function around it."""
+    kernel_lines = ((frame.f_code, line) for frame, line in frames if is_kernel_scope(frame.f_globals))
+    innermost = next(kernel_lines, None)
+    if innermost is None or not _is_comprehension(innermost[0]):
+        return innermost
+    line = innermost[1]
+    for caller, _ in kernel_lines:
+        if line in _line_numbers(caller) and not _is_comprehension(caller):
+            return caller, line
+    return innermost
+
+
+def _is_comprehension(code: CodeType) -> bool:
+    return code.co_name in ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 
 
 def definition(code: CodeType) -> ast.FunctionDef | None:
@@ -89,40 +96,49 @@ def definition(code: CodeType) -> ast.FunctionDef | None:
     return node if node and node.name == code.co_name else None
 
 
+@lru_cache(maxsize=64)
+def _definitions(lines: tuple[str, ...]) -> dict[int, ast.FunctionDef]:
+    """The functions in a file, by their first lines. A decorated one begins at its first decorator."""
+    text = "".join(lines)
+    without_magics = re.sub(r"(?m)^(\s*)[%!].*", r"\1pass", text)  # a notebook cell may hold %time or !ls
+    for candidate in text, without_magics:
+        try:
+            tree = ast.parse(candidate)
+        except SyntaxError:
+            continue
+        functions = [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+        return {(node.decorator_list[0] if node.decorator_list else node).lineno: node for node in functions}
+    return {}
+
+
 def verified_definition(function: FunctionType) -> ast.FunctionDef | None:
     """Like `definition`, but only if it compiles to the very code that `function` runs: files get edited."""
-    code, node = function.__code__, definition(function.__code__)
+    node = definition(function.__code__)
     if node is None:
         return None
     # `x.f()` compiles one way if the file imported `x` and another if not, so try each possibility.
     names = sorted({part.id for part in ast.walk(node) if isinstance(part, ast.Name)})
-    used = [name for name in names if isinstance(function.__globals__.get(name), ModuleType)][:6]
-    scope = "pass" if node.name in code.co_freevars else f"global {node.name}"
-    for imports in itertools.product(*((f"import {name}\n", "") for name in used)):
-        tree: Any = ast.parse(f"{''.join(imports)}def outer({', '.join(code.co_freevars)}): {scope}")
-        tree.body[-1].body.append(node)
-        with suppress(SyntaxError):
-            compiled = compile(tree, "", "exec", code.co_flags & __future__.annotations.compiler_flag)
-            inner = [c for outer in _codes(compiled) for c in _codes(outer)]
-            if any(c.replace(co_flags=code.co_flags) == code for c in inner):
-                return node
+    modules = [name for name in names if isinstance(function.__globals__.get(name), ModuleType)]
+    choices = [(f"import {name}\n", "") for name in modules[:_MOST_IMPORTS]]
+    for imports in itertools.product(*choices):
+        if _compiles_to(function.__code__, node, "".join(imports)):
+            return node
     return None
 
 
-def _codes(code: CodeType) -> list[CodeType]:
-    return [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-
-
-@lru_cache(maxsize=64)
-def _definitions(lines: tuple[str, ...]) -> dict[int, ast.FunctionDef]:
-    # A notebook cell may hold IPython's %magic and !shell lines.
-    for text in ("".join(lines), re.sub(r"(?m)^(\s*)[%!].*", r"\1pass", "".join(lines))):
-        try:
-            nodes = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef)]
-        except SyntaxError:
-            continue
-        return {(node.decorator_list[0] if node.decorator_list else node).lineno: node for node in nodes}
-    return {}
+def _compiles_to(code: CodeType, node: ast.FunctionDef, imports: str) -> bool:
+    """The definition is put inside a function that supplies its closure variables, and compiled."""
+    scope = "pass" if node.name in code.co_freevars else f"global {node.name}"
+    tree = ast.parse(f"{imports}def outer({', '.join(code.co_freevars)}): {scope}")
+    outer = tree.body[-1]
+    assert isinstance(outer, ast.FunctionDef)
+    outer.body.append(node)
+    try:
+        compiled = compile(tree, "", "exec", code.co_flags & __future__.annotations.compiler_flag)
+    except SyntaxError:
+        return False
+    candidates = [inner for outer_code in inner_codes(compiled) for inner in inner_codes(outer_code)]
+    return any(candidate.replace(co_flags=code.co_flags) == code for candidate in candidates)
 
 
 def called_name(call: ast.Call) -> str:
@@ -133,9 +149,11 @@ def called_name(call: ast.Call) -> str:
 def outer_value(function: FunctionType, name: str) -> object:
     """What a name that is not local means to `function` now. It raises KeyError if nothing."""
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-    if name not in cells:
-        return (function.__globals__ if name in function.__globals__ else vars(builtins))[name]
-    try:
-        return cells[name].cell_contents
-    except ValueError:
-        raise KeyError(name) from None
+    if name in cells:
+        try:
+            return cells[name].cell_contents
+        except ValueError:  # it has no value yet
+            raise KeyError(name) from None
+    if name in function.__globals__:
+        return function.__globals__[name]
+    return vars(builtins)[name]
