@@ -8,13 +8,14 @@ from .errors import BoundsError, KernelError, LimitError, ShapeError
 from .instruments.verbs import tasks
 from .instruments.verbs.assembly import assembly
 from .instruments.verbs.check import check
-from .instruments.verbs.count import simulate, trace
 from .instruments.verbs.profile import profile
 from .instruments.verbs.prove import prove_bounds
 from .instruments.verbs.race import race
 from .instruments.verbs.reference import reference, tolerance
-from .instruments.verbs.tasks import Task
-from .instruments.verbs.timing import stopwatch
+from .instruments.verbs.simulate import simulate
+from .instruments.verbs.stopwatch import stopwatch
+from .instruments.verbs.task import Task
+from .instruments.verbs.trace import trace
 from .machine import measured, this_machine
 from .parallel import prange
 from .products import contract, matmul, operands

@@ -13,7 +13,7 @@ from matlab_lib.instruments import engines
 from matlab_lib.instruments.analysis import limits
 from matlab_lib.instruments.analysis.program import analyse
 from matlab_lib.instruments.probes.cache import checked_levels
-from matlab_lib.instruments.verbs.count import simulated
+from matlab_lib.instruments.verbs.simulate import simulated
 
 ROOT = Path(__file__).parent.parent
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))

@@ -7,13 +7,13 @@ import random
 import textwrap
 import tracemalloc
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import matlab_lib as ml
-from matlab_lib.instruments.verbs import count, prove
+from matlab_lib.instruments.analysis import limits
+from matlab_lib.instruments.verbs.proving import prover
 
 A = [[1, 2, 3], [4, 5, 6]]
 ORDERS = ["ijk", "ikj", "jik", "jki", "kij", "kji"]
@@ -296,7 +296,7 @@ def test_bad_input():
 
 
 def test_cost_does_not_grow_with_size(monkeypatch):
-    monkeypatch.setattr(prove, "MAX_STEPS", 3_000)
+    monkeypatch.setattr(prover, "MAX_STEPS", 3_000)
     tracemalloc.start()
     try:
         assert ml.prove_bounds(ml.kernels.tiled(32), *product(10**9 + 1, 10**9 + 2, 10**9 + 3))
@@ -306,7 +306,7 @@ def test_cost_does_not_grow_with_size(monkeypatch):
 
 
 def test_a_nest_too_deep_is_given_up(monkeypatch):
-    monkeypatch.setattr(prove, "MAX_STEPS", 3_000)
+    monkeypatch.setattr(prover, "MAX_STEPS", 3_000)
     nest = "".join(f"{' ' * n}for i{n} in range(M):\n" for n in range(18)) + " " * 18 + "c[0] = 0"
     assert "stops after 3,000 steps" in ml.prove_bounds(with_body(nest), *product(5, 6, 7)).reason
 
@@ -341,7 +341,7 @@ def random_block(rng, names, depth):
 
 
 def test_proofs_agree_with_real_runs_of_generated_kernels(monkeypatch):
-    monkeypatch.setattr(count, "IN_PYTHON", replace(count.IN_PYTHON, max_lines=3_000))
+    monkeypatch.setattr(limits, "TRACED_LINES", 3_000)
     rng, proved, overran = random.Random(3), 0, 0
     for _ in range(1200):
         body = "\n".join(["p = 1", *random_block(rng, ["p", "M", "N", "K"], 3)])

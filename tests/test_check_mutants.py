@@ -16,7 +16,7 @@ import tuned_kernels
 import matlab_lib as ml
 from matlab_lib import tasks
 from matlab_lib.instruments.analysis.program import analyse
-from matlab_lib.instruments.verbs.checker import Checker
+from matlab_lib.instruments.verbs.checking.checker import Checker
 from matlab_lib.kernels import orders, registers, tiles, transposes, vectors
 
 FAMILIES = ["i j k", "M N K", "i0 j0 k0", "i1 j1 k1", "rows cols depth", "a b", "min max", "s0 s1"]

@@ -13,7 +13,7 @@ from helpers import ROOT
 
 import matlab_lib as ml
 from matlab_lib.course.catalogue import judges
-from matlab_lib.instruments.verbs.check import Report
+from matlab_lib.instruments.verbs.checking.report import Report
 
 ATTEMPTS = {
     (path.stem, exercise): attempts

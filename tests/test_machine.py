@@ -108,7 +108,7 @@ def test_windows_answers():
 )
 def test_a_count_in_an_assumed_cache_says_so(computer, monkeypatch, answers, words):
     found = replace(computer(**answers), cores=1)
-    for verb in "count", "profile":
+    for verb in "simulate", "profile":
         monkeypatch.setattr(
             sys.modules[f"matlab_lib.instruments.verbs.{verb}"], "this_machine", lambda: found
         )

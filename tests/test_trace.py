@@ -1,12 +1,9 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from helpers import A, B, square
 
 import matlab_lib as ml
 from matlab_lib.instruments.analysis import limits
-from matlab_lib.instruments.verbs import count
 
 
 def test_accesses_come_in_pythons_order():
@@ -104,7 +101,7 @@ def test_endless_loops_are_stopped(monkeypatch):
         while True:
             a[0] += 1
 
-    monkeypatch.setattr(count, "IN_PYTHON", replace(count.IN_PYTHON, max_lines=5_000))
+    monkeypatch.setattr(limits, "TRACED_LINES", 5_000)
     monkeypatch.setattr(limits, "TRACED_ACCESSES", 1_000)
     with pytest.raises(ml.KernelError, match="Does every loop end"):
         ml.trace(idle, [0])

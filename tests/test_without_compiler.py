@@ -129,8 +129,8 @@ print(refusal(ml.simulate, endless, *square(2), time_limit=1))
 
 def test_a_kernel_that_outlasts_python_on_a_large_shape_is_not_called_wrong(bare):
     said = bare("""
-from matlab_lib.instruments.verbs import checker
-checker._steps = lambda case: 10_000
+from matlab_lib.instruments.verbs.checking import checker
+checker._max_steps = lambda case: 10_000
 print(ml.check(ml.kernels.ijk, task=replace(ml.tasks.product, shapes=[(2, 3, 5), (30, 30, 30)])))
 """)
     assert said.startswith("There is no verdict on ijk. At M = 30") and INSTALL in said

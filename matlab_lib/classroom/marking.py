@@ -16,9 +16,10 @@ from ..course.judging import NotYet
 from ..course.own_work import handed_over
 from ..errors import LimitError
 from ..inputs import whole_number
-from ..instruments.verbs.check import Count, check, traced_at
-from ..instruments.verbs.checker import largest_small_shape
-from ..instruments.verbs.tasks import Task
+from ..instruments.verbs.cases import largest_small_shape
+from ..instruments.verbs.check import check, traced_at
+from ..instruments.verbs.checking.budgets import Count
+from ..instruments.verbs.task import Task
 from ..kernels.naming import Kernel, name_of
 from .answers import kernel_in, marked_name
 

@@ -12,7 +12,7 @@ import numpy as np
 from ..cache import Cache
 from ..inputs import whole_number
 from ..instruments.verbs import tasks
-from ..instruments.verbs.tasks import Task
+from ..instruments.verbs.task import Task
 from .marking import Problem
 
 TERMS = 12

@@ -6,7 +6,7 @@ import inspect
 import pkgutil
 from functools import cache
 
-from ..instruments.verbs.check import Report
+from ..instruments.verbs.checking.report import Report
 from . import exercises
 from .judging import Judge, NotYet
 

@@ -10,8 +10,9 @@ from typing import Any
 
 from ..instruments.analysis import source
 from ..instruments.engines import call_guarded
-from ..instruments.verbs.check import Report, check
-from ..instruments.verbs.tasks import Task
+from ..instruments.verbs.check import check
+from ..instruments.verbs.checking.report import Report
+from ..instruments.verbs.task import Task
 from ..kernels.naming import Kernel, name_of
 from .own_work import handed_over
 

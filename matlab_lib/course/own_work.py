@@ -9,9 +9,9 @@ from types import CodeType
 from .. import kernels
 from ..instruments.analysis import source
 from ..instruments.analysis.copies import Copier
+from ..instruments.verbs.cases import largest_small_shape
 from ..instruments.verbs.check import traced_at
-from ..instruments.verbs.checker import largest_small_shape
-from ..instruments.verbs.tasks import Task
+from ..instruments.verbs.task import Task
 from ..kernels.naming import Kernel, name_of
 
 _NUMPYS = {"matmul", "dot", "vdot", "inner", "einsum", "tensordot", "matvec", "vecmat", "vecdot", "linalg"}

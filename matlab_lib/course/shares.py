@@ -1,8 +1,8 @@
 """The demand that a kernel's threads have about as much to do as each other."""
 
 from ..errors import LimitError
-from ..instruments.verbs.check import checker_for, sizes_in_words, traced_at
-from ..instruments.verbs.tasks import Sizes, Task
+from ..instruments.verbs.check import checker_for, traced_at
+from ..instruments.verbs.task import Sizes, Task, sizes_in_words
 from ..kernels.naming import Kernel
 from .judging import Demand, NotYet
 

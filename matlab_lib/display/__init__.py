@@ -1,26 +1,31 @@
 """Draws results, and computes none. The widget libraries are slow to import, so they load on first use."""
 
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..cache import Cache
 from ..instruments import interrupts
 from . import plots
+from .chart import Chart
 from .profile import as_html as profile_as_html
 from .profile import as_text as profile_as_text
 from .report import comparison
 from .view import draw as draw_view
 
 if TYPE_CHECKING:
+    from tqdm import tqdm
+
     from .controls import Explorer
     from .player import Player
     from .progress import NotebookBar
 
 __all__ = [
+    "Chart",
     "comparison",
     "draw_view",
     "explore",
-    "notebook_bar",
+    "progress_bar",
     "plots",
     "profile_as_html",
     "profile_as_text",
@@ -54,7 +59,14 @@ def explore(function: Callable, **ranges: Any) -> "Explorer":
     return Explorer(function, ranges)
 
 
-def notebook_bar(total: int, what: str) -> "NotebookBar":
-    from .progress import NotebookBar
+@interrupts.held()  # an import that is interrupted leaves its package half loaded
+def progress_bar(total: int, what: str) -> "NotebookBar | tqdm":
+    """A bar that appears only on a long run, and leaves nothing in the notebook."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if hasattr(shell, "kernel"):
+        from .progress import NotebookBar
 
-    return NotebookBar(total, what)
+        return NotebookBar(total, what)
+    from tqdm import tqdm
+
+    return tqdm(total=total, desc=what, delay=2, leave=False, disable=None)

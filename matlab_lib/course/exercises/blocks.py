@@ -4,9 +4,9 @@ import numpy as np
 
 from ...cache import Cache
 from ...inputs import whole_number
-from ...instruments.verbs.check import Report
-from ...instruments.verbs.count import simulate
-from ...instruments.verbs.tasks import Task
+from ...instruments.verbs.checking.report import Report
+from ...instruments.verbs.simulate import simulate
+from ...instruments.verbs.task import Task
 from ...kernels.blis import MR, packed
 from ...products import operands
 from ..judging import NotYet, kernel_judge

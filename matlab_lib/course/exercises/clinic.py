@@ -4,7 +4,7 @@ import numpy as np
 
 from ...cache import Cache
 from ...instruments.verbs.profile import profile
-from ...instruments.verbs.tasks import Task
+from ...instruments.verbs.task import Task
 from ...kernels.naming import Kernel
 from ...machine import measured
 from ...products import operands

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...instruments.verbs import tasks
-from ...instruments.verbs.check import Report, check
+from ...instruments.verbs.check import check
+from ...instruments.verbs.checking.report import Report
 from ...kernels.naming import Kernel, name_of
 from ..judging import NotYet, kernel_judge, result_of
 from ..own_work import in_its_code

@@ -3,7 +3,8 @@
 import numpy as np
 
 from ...instruments.verbs.check import traced_at
-from ...instruments.verbs.tasks import Sizes, Task, product
+from ...instruments.verbs.task import Sizes, Task
+from ...instruments.verbs.tasks import product
 from ...kernels.naming import Kernel
 from ..judging import Demand, NotYet, kernel_judge
 

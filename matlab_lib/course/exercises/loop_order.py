@@ -8,7 +8,7 @@ import numpy as np
 from ...cache import TOY_CACHE
 from ...instruments.probes.cache import Simulation
 from ...instruments.verbs import tasks
-from ...instruments.verbs.count import simulate
+from ...instruments.verbs.simulate import simulate
 from ...simd import Buffer
 from ..judging import NotYet, kernel_judge
 

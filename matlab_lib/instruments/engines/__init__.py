@@ -16,7 +16,7 @@ from .probe import WRITES, Iteration, LeftOut, LineCounts, Probe, Stop, Tally, i
 from .python.guard import call_guarded
 from .python.tracking import plain
 from .race_warnings import CHANGES
-from .running import run, run_or_explain
+from .running import raise_dry_run_error, run, run_or_explain
 
 __all__ = [
     "CHANGES",
@@ -45,6 +45,7 @@ __all__ = [
     "innermost_loops",
     "on_threads",
     "plain",
+    "raise_dry_run_error",
     "run",
     "run_or_explain",
     "time_runners",

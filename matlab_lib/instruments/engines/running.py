@@ -37,13 +37,18 @@ def run_each(
 
 
 def run_or_explain(program: Program, arguments: Arguments, plan: Compiled) -> Outcome:
-    """Run as machine code. If it does not compile, raise the mistake that Python finds, which is clearer."""
+    """Run as machine code. If it does not compile, raise any mistake that Python finds, or else that."""
     try:
         return run(program, arguments, plan)
     except CompileError:
-        if error := dry_run_error(program, arguments):
-            raise error from None
+        raise_dry_run_error(program, arguments)
         raise
+
+
+def raise_dry_run_error(program: Program, arguments: Arguments) -> None:
+    """For a kernel that does not compile. A mistake that stops the compiler is much clearer in Python."""
+    if error := dry_run_error(program, arguments):
+        raise error from None
 
 
 def dry_run_error(program: Program, arguments: Arguments) -> Exception | None:
@@ -99,7 +104,6 @@ def _require_small_enough(
     terms = sum(case.terms for case in cases)
     if terms <= max_terms:
         return
-    if error := dry_run_error(program, cases[0]):
-        raise error from None
+    raise_dry_run_error(program, cases[0])
     limit = f"Uncompiled, M * N * K can be at most {max_terms:,}, not {terms:,}"
     raise LimitError(f"{reason}\n{limit}", limit=max_terms, given=terms) from reason.__cause__

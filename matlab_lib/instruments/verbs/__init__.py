@@ -1,1 +1,1 @@
-"""What a reader asks of a kernel. Each verb composes a program, a run and a probe."""
+"""One file for each verb that a reader calls, such as `check` or `simulate`, and what several share."""

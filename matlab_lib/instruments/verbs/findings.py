@@ -1,22 +1,32 @@
-"""Why a kernel is slow: each cause, the evidence that it needs, and its weight.
+"""Why a kernel is slow: each kind of finding, the evidence that it needs, and its weight.
 
-The weights only put the findings in order. docs/api.md has the rules in a table.
+A finding about memory comes from the counts for one source line and one buffer. A finding about a loop comes
+from its machine code. To add a kind, write a function like those below, list it in _MEMORY_RULES or
+_LOOP_RULES, give it a sentence of advice, and add it to the tables in docs/api.md.
+
+The weights are rough costs in cycles. They only put the findings in order.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ...errors import Place, counted
 from ...parallel import MODELLED_THREADS
 from ..engines import LineCounts, MachineLoop
 
-MISS_WEIGHTS = (4, 12, 40, 40)  # at each level
-TLB_WEIGHT, SCALAR_WEIGHT, WAIT_WEIGHT, SPILL_WEIGHT, SHARING_WEIGHT = 2, 1, 3, 6, 40
-LEAST_WEIGHT = 0.02  # for each access of the run, below which a finding about memory is left out
-BUSY_SHARE = 0.25  # of the instructions run in innermost loops
+MISS_WEIGHTS = (4, 12, 40, 40)  # at each level of cache
+TLB_WEIGHT = 2
+SHARING_WEIGHT = 40
+SCALAR_WEIGHT = 1
+WAIT_WEIGHT = 3
+SPILL_WEIGHT = 6
 
-_TRIES = {
+LEAST_WEIGHT = 0.02  # for each access of the run, below which a finding about memory is left out
+BUSY_SHARE = 0.25  # of the instructions run in innermost loops, below which a loop is not examined
+
+_ADVICE = {
     "stride": "Put innermost the loop that walks along memory (notebook 8).",
     "capacity": "Work in tiles that fit, and finish with each before the next (notebook 9).",
     "conflict": "Pad the rows by one line, or pack each tile into scratch (notebook 10).",
@@ -41,7 +51,7 @@ class Finding:
 
     @property
     def advice(self) -> str:
-        return _TRIES[self.kind]
+        return _ADVICE[self.kind]
 
     @property
     def text(self) -> str:
@@ -50,99 +60,159 @@ class Finding:
     @property
     def is_about_memory(self) -> bool:
         """Such a finding depends on the caches alone, and the others on the processor."""
-        return self.kind in ("stride", "capacity", "conflict", "tlb", "sharing")
+        return self.kind in _MEMORY_RULES
 
     def __str__(self) -> str:
         return f"{self.kind}, {self.place}\n   {self.evidence}\n   Try: {self.advice}"
 
 
-def findings(entries: Sequence[LineCounts], loops: Sequence[MachineLoop]) -> list[Finding]:
-    """The weightiest first, with one of each kind for a line at most."""
-    least = LEAST_WEIGHT * sum(entry.accesses for entry in entries)
-    lines: Counter[str] = Counter()
-    for entry in entries:
-        lines[entry.buffer] += entry.first_touches
-    found = [
-        each for entry in entries for each in _of_memory(entry, lines[entry.buffer]) if each.weight >= least
-    ]
-    found += [
-        each
-        for loop in loops
-        if loop.work and loop.share_of(loops) >= BUSY_SHARE
-        for each in _of_loop(loop, loops)
-    ]
-    firsts: dict[tuple, Finding] = {}
+class _Evidence(NamedTuple):
+    sentence: str
+    weight: float
+
+
+def findings(counts: Sequence[LineCounts], loops: Sequence[MachineLoop]) -> list[Finding]:
+    """The weightiest first, with at most one of each kind for a source line."""
+    found = [*_memory_findings(counts), *_loop_findings(loops)]
+    weightiest: dict[tuple[str, Place], Finding] = {}
     for finding in sorted(found, key=lambda finding: -finding.weight):
-        firsts.setdefault((finding.kind, finding.place), finding)
-    return list(firsts.values())
+        weightiest.setdefault((finding.kind, finding.place), finding)
+    return list(weightiest.values())
 
 
-def _of_memory(entry: LineCounts, lines: int) -> Iterator[Finding]:
-    """`lines` is how many of the buffer's were ever touched."""
-    name, place, misses = entry.buffer, entry.place, entry.misses
-    levels = list(zip(MISS_WEIGHTS, misses, entry.any_slot_misses, strict=False))
-    if entry.used < 0.5 and entry.jumps > misses[0] / 2:
-        evidence = (
-            f"It jumps {entry.stride:,} elements through {name}, "
-            f"and uses {entry.used:.0%} of the {misses[0]:,} lines it fetches."
-        )
-        yield Finding(
-            "stride", place, evidence, (1 - entry.used) * sum(weight * n for weight, n, _ in levels)
-        )
-    conflicts = [weight * (n - twin) if n > 2 * twin else 0 for weight, n, twin in levels]
-    if any(conflicts):
-        level = conflicts.index(max(conflicts))
-        _, n, twin = levels[level]
-        evidence = (
-            f"{name} misses L{level + 1} {counted(n, 'time')}. "
-            f"With any slot to choose from, it would miss {twin:,}."
-        )
-        yield Finding("conflict", place, evidence, sum(conflicts))
-    again = [
-        weight * (min(n, twin) - entry.first_touches) if min(n, twin) >= 3 * lines else 0
-        for weight, n, twin in levels
-    ]
-    if entry.used >= 0.5 and any(again) and lines:
-        level = again.index(max(again))
-        evidence = (
-            f"The {lines:,} lines of {name} are well used, "
-            f"but L{level + 1} fetches them {misses[level] / lines:,.0f} times over."
-        )
-        yield Finding("capacity", place, evidence, sum(again))
-    if entry.shared_writes > entry.accesses / 20:
-        evidence = (
-            f"On {MODELLED_THREADS} threads, {entry.shared_writes:,} writes to "
-            f"{name} are to a line that another thread wrote first."
-        )
-        yield Finding("sharing", place, evidence, SHARING_WEIGHT * entry.shared_writes)
-    if entry.tlb_misses > entry.accesses / 20:
-        evidence = (
-            f"{entry.tlb_misses:,} of its {entry.accesses:,} accesses "
-            f"to {name} are to a page that has left the TLB."
-        )
-        yield Finding("tlb", place, evidence, TLB_WEIGHT * entry.tlb_misses)
+def _memory_findings(all_counts: Sequence[LineCounts]) -> Iterator[Finding]:
+    least = LEAST_WEIGHT * sum(counts.accesses for counts in all_counts)
+    footprints: Counter[str] = Counter()
+    for counts in all_counts:
+        footprints[counts.buffer] += counts.first_touches
+    for counts in all_counts:
+        for kind, rule in _MEMORY_RULES.items():
+            evidence = rule(counts, footprints[counts.buffer])
+            if evidence and evidence.weight >= least:
+                yield Finding(kind, counts.place, *evidence)
 
 
-def _of_loop(loop: MachineLoop, loops: Sequence[MachineLoop]) -> Iterator[Finding]:
-    if not (loop.site and loop.arithmetic):
-        return
-    place = loop.site.place
-    copies = [each for each in loops if each.site == loop.site]  # the compiler adds some, for remainders
-    if not any(each.is_vector for each in loop.arithmetic):
-        runs = Counter[bool]()
-        for each in (instruction for copy in copies for instruction in copy.arithmetic):
-            runs[each.is_vector] += each.runs
-        evidence = (
-            f"Its loop does {runs[False]:,} operations on single floats, and {runs[True]:,} on vectors."
-        )
-        yield Finding("scalar", place, evidence, SCALAR_WEIGHT * runs[False])
+def _loop_findings(loops: Sequence[MachineLoop]) -> Iterator[Finding]:
+    for loop in loops:
+        is_busy = loop.work and loop.share_of(loops) >= BUSY_SHARE
+        if not (is_busy and loop.site and loop.arithmetic):
+            continue
+        copies = [other for other in loops if other.site == loop.site]
+        for kind, rule in _LOOP_RULES.items():
+            if evidence := rule(loop, copies):
+                yield Finding(kind, loop.site.place, *evidence)
+
+
+# A rule about memory gets the counts for one source line and one buffer, and the buffer's footprint: how many
+# of its cache lines the whole run touched.
+
+
+def _stride(counts: LineCounts, footprint: int) -> _Evidence | None:
+    """Little of each cache line is used, and most misses follow a jump."""
+    if counts.used >= 0.5 or counts.jumps <= counts.misses[0] / 2:
+        return None
+    sentence = (
+        f"It jumps {counts.stride:,} elements through {counts.buffer}, "
+        f"and uses {counts.used:.0%} of the {counts.misses[0]:,} lines it fetches."
+    )
+    cost = sum(weight * misses for weight, misses in zip(MISS_WEIGHTS, counts.misses, strict=False))
+    return _Evidence(sentence, (1 - counts.used) * cost)
+
+
+def _conflict(counts: LineCounts, footprint: int) -> _Evidence | None:
+    """A level misses over twice as often as it would if it were fully associative."""
+    costs = []
+    for weight, misses, associative in zip(MISS_WEIGHTS, counts.misses, counts.any_slot_misses, strict=False):
+        costs.append(weight * (misses - associative) if misses > 2 * associative else 0)
+    if not any(costs):
+        return None
+    level = costs.index(max(costs))
+    sentence = (
+        f"{counts.buffer} misses L{level + 1} {counted(counts.misses[level], 'time')}. "
+        f"With any slot to choose from, it would miss {counts.any_slot_misses[level]:,}."
+    )
+    return _Evidence(sentence, sum(costs))
+
+
+def _capacity(counts: LineCounts, footprint: int) -> _Evidence | None:
+    """Cache lines are well used, but a level fetches them three times over, even if fully associative."""
+    costs = []
+    for weight, misses, associative in zip(MISS_WEIGHTS, counts.misses, counts.any_slot_misses, strict=False):
+        unavoidable = min(misses, associative)
+        costs.append(weight * (unavoidable - counts.first_touches) if unavoidable >= 3 * footprint else 0)
+    if counts.used < 0.5 or not any(costs) or not footprint:
+        return None
+    level = costs.index(max(costs))
+    sentence = (
+        f"The {footprint:,} lines of {counts.buffer} are well used, "
+        f"but L{level + 1} fetches them {counts.misses[level] / footprint:,.0f} times over."
+    )
+    return _Evidence(sentence, sum(costs))
+
+
+def _sharing(counts: LineCounts, footprint: int) -> _Evidence | None:
+    if counts.shared_writes <= counts.accesses / 20:
+        return None
+    sentence = (
+        f"On {MODELLED_THREADS} threads, {counts.shared_writes:,} writes to "
+        f"{counts.buffer} are to a line that another thread wrote first."
+    )
+    return _Evidence(sentence, SHARING_WEIGHT * counts.shared_writes)
+
+
+def _tlb(counts: LineCounts, footprint: int) -> _Evidence | None:
+    if counts.tlb_misses <= counts.accesses / 20:
+        return None
+    sentence = (
+        f"{counts.tlb_misses:,} of its {counts.accesses:,} accesses "
+        f"to {counts.buffer} are to a page that has left the TLB."
+    )
+    return _Evidence(sentence, TLB_WEIGHT * counts.tlb_misses)
+
+
+_MEMORY_RULES: dict[str, Callable[[LineCounts, int], _Evidence | None]] = {
+    "stride": _stride,
+    "conflict": _conflict,
+    "capacity": _capacity,
+    "sharing": _sharing,
+    "tlb": _tlb,
+}
+
+
+# A rule about a loop gets a busy one, and all the loops from the same source line, that one included. The
+# compiler makes such copies for remainders, and their work counts towards the evidence.
+
+
+def _scalar(loop: MachineLoop, copies: list[MachineLoop]) -> _Evidence | None:
+    if any(instruction.is_vector for instruction in loop.arithmetic):
+        return None
+    arithmetic = [instruction for copy in copies for instruction in copy.arithmetic]
+    scalar = sum(instruction.runs for instruction in arithmetic if not instruction.is_vector)
+    vector = sum(instruction.runs for instruction in arithmetic if instruction.is_vector)
+    sentence = f"Its loop does {scalar:,} operations on single floats, and {vector:,} on vectors."
+    return _Evidence(sentence, SCALAR_WEIGHT * scalar)
+
+
+def _dependency(loop: MachineLoop, copies: list[MachineLoop]) -> _Evidence | None:
+    """Fewer than four sums are under way, and there is too little other work to fill their waits."""
     waiting, in_a_row = loop.chains()
-    if waiting < 4 * in_a_row and len(loop.instructions) <= 16 * in_a_row:  # with more, there is other work
-        waits = sum(copy.turns * copy.chains()[1] for copy in copies)
-        under_way = counted(waiting // in_a_row, "sum")
-        evidence = f"{waits:,} operations each wait for the one before, with {under_way} under way."
-        yield Finding("dependency", place, evidence, WAIT_WEIGHT * waits)
-    if loop.spills():
-        stores = sum(each.runs for copy in copies for each in copy.spills())
-        evidence = f"Its loop stores a sum {stores:,} times, only to load it again."
-        yield Finding("spill", place, evidence, SPILL_WEIGHT * stores)
+    if waiting >= 4 * in_a_row or len(loop.instructions) > 16 * in_a_row:
+        return None
+    waits = sum(copy.turns * copy.chains()[1] for copy in copies)
+    under_way = counted(waiting // in_a_row, "sum")
+    sentence = f"{waits:,} operations each wait for the one before, with {under_way} under way."
+    return _Evidence(sentence, WAIT_WEIGHT * waits)
+
+
+def _spill(loop: MachineLoop, copies: list[MachineLoop]) -> _Evidence | None:
+    if not loop.spills():
+        return None
+    stores = sum(instruction.runs for copy in copies for instruction in copy.spills())
+    return _Evidence(f"Its loop stores a sum {stores:,} times, only to load it again.", SPILL_WEIGHT * stores)
+
+
+_LOOP_RULES: dict[str, Callable[[MachineLoop, list[MachineLoop]], _Evidence | None]] = {
+    "scalar": _scalar,
+    "dependency": _dependency,
+    "spill": _spill,
+}

@@ -1,4 +1,9 @@
-"""Why is this kernel slow, and where? Its source, with counts beside each line, and the causes they show."""
+"""Why is this kernel slow, and where? Its source, with counts beside each line, and the causes they show.
+
+It takes three runs in machine code. The first, with bounds checks, shows that the kernel is safe and how long
+it is. The second counts the instructions of the code that would be timed. The third sends each access through
+the cache models. `findings.py` then looks for causes in the last two.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -16,18 +21,22 @@ from ..analysis.program import Program, analyse
 from ..engines import LeftOut, LineCounts, MachineLoop, Probe
 from ..probes.cache import checked_levels
 from . import tasks
-from .checker import FRACTIONS, case_of
-from .count import counting_budget
+from .cases import case_of
 from .findings import Finding, findings
-from .timing import progress
+from .simulate import seconds_to_simulate
 
-SIDE = 256
-_STEPS = 50  # of the progress bar
-FileLine = tuple[str, int]
+DEFAULT_SIZES = (256, 256, 256)
+_BAR_STEPS = 50
+_MODELS = 10  # about how many caches, their fully associative twins and others each access goes through
+_NEVER_REACHED = 2**62  # iterations are counted only against a limit
+
+FileLine = tuple[str, int]  # a source line's file, and its number there
 
 
 @dataclass(frozen=True)
 class Line:
+    """One source line of a profile."""
+
     function: str
     number: int  # from the function's `def`
     text: str
@@ -55,78 +64,95 @@ class Profile:
 
 
 class _LineProfiler(Probe):
+    """Keeps the counts for each source line, and moves a progress bar while a run of `iterations` goes on."""
+
     is_by_line = True
 
-    def __init__(self, caches: tuple[Cache, ...], turns: int, step: Callable[[], object]) -> None:
-        self.caches, self._turns, self._step, self._steps = caches, turns, step, 0
+    def __init__(self, caches: tuple[Cache, ...], iterations: int, advance_bar: Callable[[], object]) -> None:
+        self.caches = caches
+        self.line_counts: list[LineCounts] = []
+        self._iterations = iterations
+        self._advance_bar = advance_bar
+        self._steps = 0
 
-    def turned(self, turns: int) -> None:
-        while self._steps < min(_STEPS, _STEPS * turns // self._turns):
+    def turned(self, iterations: int) -> None:
+        while self._steps < min(_BAR_STEPS, _BAR_STEPS * iterations // self._iterations):
             self._steps += 1
-            self._step()
+            self._advance_bar()
 
     def tallied(self, counts: list[LineCounts]) -> None:
-        self.entries = counts
+        self.line_counts = counts
 
 
 def profile(kernel: Kernel, *args: object, cache: Cache | Sequence[Cache] | None = None) -> Profile:
     """Run `kernel` through a model of these caches, by default this machine's. A product needs no `args`."""
     require_compiler("ml.profile")
     caches = checked_levels(this_machine().caches if cache is None else cache)
-    args = args or tuple(case_of(tasks.product, (SIDE,) * 3, FRACTIONS).args)
+    args = args or tuple(case_of(tasks.product, DEFAULT_SIZES).args)
     program = analyse(kernel)
     binding = engines.bind_arguments(program, args)
     require_within(binding.terms, limits.PROFILED_TERMS, "profile takes M * N * K", "That is 1024 cubed.")
     arguments = binding.arguments()
-    quick, slow = (
-        engines.Compiled(counting_budget(arguments, None, cost).compiled.seconds, 2**62) for cost in (1, 10)
-    )
-    with progress(_STEPS, "profiling") as bar:
-        turns = engines.run_or_explain(program, arguments, quick).turns
-        loops = engines.innermost_loops(program, arguments, quick.seconds)
-        books = _LineProfiler(caches, turns, bar.update)
-        engines.run(program, arguments, replace(slow, seconds=slow.seconds + 1e-6 * turns), books)
+
+    with lazy.display.progress_bar(_BAR_STEPS, "profiling") as bar:
+        plan = engines.Compiled(seconds_to_simulate(arguments, 1), max_iterations=_NEVER_REACHED)
+        iterations = engines.run_or_explain(program, arguments, plan).turns
+        loops = engines.innermost_loops(program, arguments, plan.seconds)
+        profiler = _LineProfiler(caches, iterations, bar.update)
+        seconds = seconds_to_simulate(arguments, _MODELS) + 1e-6 * iterations
+        engines.run(program, arguments, replace(plan, seconds=seconds), profiler)
+
+    notes = program.notes
+    if cache is None:
+        notes += this_machine().cache_notes
     return Profile(
-        program.name,
-        {memory.name: memory.shape for memory in arguments.memories},
-        caches,
-        list(_lines(program, books.entries, _on_vectors(loops), len(caches))),
-        findings(books.entries, loops),
-        tuple(books.left_out),
-        (*program.notes, *(this_machine().cache_notes if cache is None else ())),
+        name=program.name,
+        shapes={memory.name: memory.shape for memory in arguments.memories},
+        caches=caches,
+        lines=list(_lines(program, profiler.line_counts, _on_vectors(loops), len(caches))),
+        findings=findings(profiler.line_counts, loops),
+        left_out=tuple(profiler.left_out),
+        notes=tuple(notes),
     )
 
 
 def _on_vectors(loops: list[MachineLoop]) -> dict[FileLine, bool]:
-    """For each line, whether most of its arithmetic was on vectors or, if it has none, most of its moves."""
-    lanes: dict[FileLine, Counter[tuple[bool, bool]]] = defaultdict(Counter)
-    for each in (instruction for loop in loops for instruction in loop.instructions):
-        if each.site and each.lanes and each.runs:
-            lanes[each.site.file, each.site.file_line][each.is_arithmetic, each.is_vector] += (
-                each.runs * each.lanes
-            )
-    return {line: max(work, key=lambda kind: (kind[0], work[kind]))[1] for line, work in lanes.items()}
+    """For each source line, whether most of its arithmetic (with none, of its moves) was on vectors."""
+    # These count the floats worked on, by source line, and then by whether they were in vectors.
+    arithmetic: dict[FileLine, Counter[bool]] = defaultdict(Counter)
+    moves: dict[FileLine, Counter[bool]] = defaultdict(Counter)
+    for loop in loops:
+        for instruction in loop.instructions:
+            floats = instruction.runs * instruction.lanes
+            if instruction.site and floats:
+                work = arithmetic if instruction.is_arithmetic else moves
+                work[instruction.site.file, instruction.site.file_line][instruction.is_vector] += floats
+    return {line: max(work, key=work.__getitem__) for line, work in (moves | arithmetic).items()}
 
 
 def _lines(
-    program: Program, entries: list[LineCounts], on_vectors: dict[FileLine, bool], levels: int
+    program: Program, line_counts: list[LineCounts], on_vectors: dict[FileLine, bool], levels: int
 ) -> Iterator[Line]:
     """All of the kernel, and of each helper that touches memory."""
-    by_line: dict[FileLine, list[LineCounts]] = defaultdict(list)
-    for entry in entries:
-        by_line[entry.file_line].append(entry)
+    unlisted: dict[FileLine, list[LineCounts]] = defaultdict(list)  # each has an item for each buffer
+    for counts in line_counts:
+        unlisted[counts.file_line].append(counts)
     for code in dict.fromkeys(program.codes):
-        own = {line for *_, line in code.co_lines() if line}
-        texts = listing(code).text or dict.fromkeys(sorted(own), "(Python has not kept the source)")
-        if code is program.codes[0] or any((code.co_filename, line) in by_line for line in texts):
-            for line, text in texts.items():
-                found = by_line.pop((code.co_filename, line), [])
-                yield Line(
-                    code.co_name,
-                    line - code.co_firstlineno + 1,
-                    text,
-                    sum(entry.accesses for entry in found),
-                    tuple(sum(entry.misses[level] for entry in found) for level in range(levels)),
-                    sum(entry.tlb_misses for entry in found),
-                    on_vectors.get((code.co_filename, line)),
-                )
+        texts = listing(code).text
+        if not texts:
+            numbers = sorted({number for _start, _end, number in code.co_lines() if number})
+            texts = dict.fromkeys(numbers, "(Python has not kept the source)")
+        touches_memory = any((code.co_filename, number) in unlisted for number in texts)
+        if code is not program.codes[0] and not touches_memory:
+            continue
+        for number, text in texts.items():
+            by_buffer = unlisted.pop((code.co_filename, number), [])
+            yield Line(
+                function=code.co_name,
+                number=number - code.co_firstlineno + 1,
+                text=text,
+                accesses=sum(counts.accesses for counts in by_buffer),
+                misses=tuple(sum(counts.misses[level] for counts in by_buffer) for level in range(levels)),
+                tlb_misses=sum(counts.tlb_misses for counts in by_buffer),
+                is_vector=on_vectors.get((code.co_filename, number)),
+            )

@@ -5,7 +5,6 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -15,21 +14,25 @@ from ...inputs import require_within, whole_number
 from ...kernels.naming import Kernel
 from ...machine import measured, require_compiler, this_machine
 from ...parallel import MAX_THREADS
-from .. import interrupts
+from .. import engines, interrupts
 from ..analysis import limits
-from ..analysis.forms import Binding, Job
-from ..engines import Compiled, Runner
+from ..analysis.arguments import Arguments
+from ..analysis.memory import Memory
 from . import tasks
-from .check import judge
-from .checker import FRACTIONS, Case, case_of
-from .tasks import Sizes, Task
-from .timing import ALONE, TIME_LIMIT, labelled, progress, spread, take_laps, trust
+from .cases import Case, case_of
+from .check import run_check
+from .checking.checker import Trial
+from .task import Formula, Sizes, Task, checked_sizes
+from .timing import ON_ONE_THREAD, TIME_LIMIT, Kernels, labelled, spread, time_in_rounds, trust
 
 BLAS = "BLAS"
+_BLAS_NAMES = {"openblas": "OpenBLAS", "mkl": "MKL", "blis": "BLIS"}
 
 
 @dataclass(frozen=True)
 class Entry:
+    """How one kernel did in a race."""
+
     flops: int  # 0 if they are not known
     laps: Sequence[float] = ()  # seconds for one call, in each round
     problem: str = ""  # why it has no time, if it has none
@@ -38,15 +41,15 @@ class Entry:
 
     @property
     def seconds(self) -> float:
-        return statistics.median(self.laps) if self.laps else float("nan")
+        return statistics.median(self.laps) if self.laps else math.nan
 
     @property
     def gflops(self) -> float:
-        return (self.flops or math.nan) / self.seconds / 1e9
+        return self.flops / self.seconds / 1e9 if self.flops else math.nan
 
     @property
     def spread(self) -> float:
-        return spread(self.laps) if self.laps else float("nan")
+        return spread(self.laps) if self.laps else math.nan
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,46 +59,53 @@ class Race:
     entries: dict[str, Entry]
     blas: Entry  # NumPy's answer, which for a product is BLAS
     blas_name: str
-    rival: str = BLAS
+    rival: str = BLAS  # the label of that entry
 
     def _timed(self) -> dict[str, Entry]:
-        timed = {label + " (fastmath)" * e.is_fastmath: e for label, e in self.entries.items() if e.laps}
+        """The rows of the table: the entries that have a time, and then the rival."""
+        timed = {}
+        for label, entry in self.entries.items():
+            if entry.laps:
+                timed[f"{label} (fastmath)" if entry.is_fastmath else label] = entry
         return timed | {self.rival: self.blas}
 
     def _figure(self, seconds: float) -> float:
         """GFLOP/s for a product. Another task's operations are not known, so it gets milliseconds."""
         return self.blas.flops / seconds / 1e9 if self.rival == BLAS else seconds * 1e3
 
-    def __repr__(self) -> str:
-        timed, is_product = self._timed(), self.rival == BLAS
+    def _table(self) -> str:
+        timed = self._timed()
         baseline = next(iter(timed.values()))
-        rows = [
-            (
-                label,
-                measured(figure := self._figure(entry.seconds), ".3g" if figure < 999 else ".0f"),
-                measured(entry.spread, ".0%"),
-                measured(f"{baseline.seconds / entry.seconds:.1f}x"),
-                measured(self.blas.seconds / entry.seconds, ".1%"),
-            )
-            for label, entry in timed.items()
-        ]
-        threads = "one thread" if self.threads == 1 else f"{self.threads} threads"
-        rival = f"BLAS is {measured(self.blas_name)}" if is_product else "NumPy is the task's own answer"
-        header = ["", "GFLOP/s" if is_product else "ms", "spread", "speed-up", f"of {self.rival}"]
-        return "\n".join(
-            [
-                f"{' x '.join(map(str, self.shape))}, float32, {threads}. {rival}",
-                repr(lazy.display.plots.table(rows, header)),
-                trust(entry.laps for entry in timed.values()),
-                *(note for entry in timed.values() for note in entry.notes),
-                *(f"\n{label} has no time. {e.problem}" for label, e in self.entries.items() if e.problem),
-            ]
-        )
+        rows = []
+        for label, entry in timed.items():
+            figure = self._figure(entry.seconds)
+            shown = measured(figure, ".3g" if figure < 999 else ".0f")
+            speed_up = measured(f"{baseline.seconds / entry.seconds:.1f}x")
+            of_rival = measured(self.blas.seconds / entry.seconds, ".1%")
+            rows.append((label, shown, measured(entry.spread, ".0%"), speed_up, of_rival))
+        header = ["", "GFLOP/s" if self.rival == BLAS else "ms", "spread", "speed-up", f"of {self.rival}"]
+        return repr(lazy.display.plots.table(rows, header))
 
-    def plot(self) -> Any:
-        laps = {label: list(map(self._figure, entry.laps)) for label, entry in self._timed().items()}
-        ranges = {label: (min(each), max(each)) for label, each in laps.items()}
-        figures = {label: self._figure(entry.seconds) for label, entry in self._timed().items()}
+    def __repr__(self) -> str:
+        timed = self._timed().values()
+        threads = "one thread" if self.threads == 1 else f"{self.threads} threads"
+        rival = f"BLAS is {measured(self.blas_name)}"
+        if self.rival != BLAS:
+            rival = "NumPy is the task's own answer"
+        lines = [f"{' x '.join(map(str, self.shape))}, float32, {threads}. {rival}", self._table()]
+        lines.append(trust([entry.laps for entry in timed]))
+        lines += [note for entry in timed for note in entry.notes]
+        for label, entry in self.entries.items():
+            if entry.problem:
+                lines.append(f"\n{label} has no time. {entry.problem}")
+        return "\n".join(lines)
+
+    def plot(self) -> "lazy.display.Chart":
+        figures, ranges = {}, {}
+        for label, entry in self._timed().items():
+            figures[label] = self._figure(entry.seconds)
+            of_each_lap = [self._figure(seconds) for seconds in entry.laps]
+            ranges[label] = min(of_each_lap), max(of_each_lap)
         better, unit = ("Longer", "GFLOP/s") if self.rival == BLAS else ("Shorter", "milliseconds")
         title = f"{better} is faster. Whiskers run from the slowest lap to the fastest."
         return lazy.display.plots.bars(figures, title=title, x=unit, ranges=ranges)
@@ -108,7 +118,7 @@ class Race:
 
 
 def race(
-    kernels: Any,
+    kernels: Kernels,
     *,
     n: int | Sizes = 512,
     threads: int = 1,
@@ -122,90 +132,111 @@ def race(
     """
     require_compiler("ml.race")
     task = tasks.checked_task(task)
-    names, is_product = task.sizes.split(), task.answer is np.matmul and task.buffers == tasks.product.buffers
-    sides = tuple(n) if isinstance(n, tuple | list) else (n,) * len(names)
-    if len(sides) != len(names):
-        raise ValueError(f"n must be one size or ({', '.join(names)}), not {n!r}")
-    sides = tuple(whole_number(side, "n") for side in sides)
-    if is_product:
-        require_within(max(sides), limits.RACED_SIDE, "race takes sizes")
+    sizes = _race_sizes(task, n)
     threads = whole_number(threads, "threads", most=MAX_THREADS)
-    rival, flops = (BLAS, 2 * math.prod(sides)) if is_product else ("NumPy", 0)
-    time_limit, entrants = whole_number(time_limit, "time_limit"), labelled(kernels, [rival])
-    case = case_of(task, task._checked(sides, limits.RACED_ELEMENTS), FRACTIONS)
+    seconds = whole_number(time_limit, "time_limit")
+    rival = BLAS if _is_product(task) else "NumPy"
+    flops = 2 * math.prod(sizes) if _is_product(task) else 0
+    entrants = labelled(kernels, taken=[rival])
+    case = case_of(task, checked_sizes(task, sizes, limits.RACED_ELEMENTS))
+
     runners, entries, problems = {}, {}, {}
-    with progress(len(entrants), "checking") as bar:
+    plan = engines.Compiled(seconds, threads=threads)
+    with lazy.display.progress_bar(len(entrants), "checking") as bar:
         for label, kernel in entrants.items():
             try:
-                runners[label], entries[label] = _qualify(
-                    kernel, case, Compiled(time_limit, threads=threads), flops
-                )
-            except Exception as error:
+                runners[label], entries[label] = _qualify(kernel, case, plan, flops)
+            except Exception as error:  # whatever a reader's kernel raises. The table quotes it
                 problems[label] = error
             bar.update()
-    buffers = Binding(Job(case.args), tuple(range(len(task.buffers))), list(task.buffers), True).arguments()
-    runners[rival] = Runner(np.matmul if is_product else partial(_store, task.answer), buffers, threads)
-    laps = take_laps(runners, time_limit, problems)
+    runners[rival] = _numpy_runner(case, threads)
+    laps = time_in_rounds(runners, seconds, problems)
     if rival in problems:
         raise problems[rival]
-    entries = {label: replace(entry, laps=laps[label]) for label, entry in entries.items() if label in laps}
-    entries |= {label: Entry(flops, problem=_in_words(error)) for label, error in problems.items()}
-    return Race(
-        sides,
-        threads,
-        {label: entries[label] for label in entrants},
-        Entry(flops, laps[rival]),
-        blas_name(),
-        rival,
-    )
+
+    results = {}
+    for label in entrants:
+        if label in problems:
+            results[label] = Entry(flops, problem=_in_words(problems[label]))
+        else:
+            results[label] = replace(entries[label], laps=laps[label])
+    return Race(sizes, threads, results, Entry(flops, laps[rival]), blas_name(), rival)
 
 
-def _store(answer: Kernel, *buffers: np.ndarray) -> None:
+def _is_product(task: Task) -> bool:
+    return task.answer is np.matmul and task.buffers == tasks.product.buffers
+
+
+def _race_sizes(task: Task, n: int | Sizes) -> Sizes:
+    names = task.sizes.split()
+    given = tuple(n) if isinstance(n, tuple | list) else (n,) * len(names)
+    if len(given) != len(names):
+        raise ValueError(f"n must be one size or ({', '.join(names)}), not {n!r}")
+    sizes = tuple(whole_number(size, "n") for size in given)
+    if _is_product(task):
+        require_within(max(sizes), limits.RACED_SIDE, "race takes sizes")
+    return sizes
+
+
+def _numpy_runner(case: Case, threads: int) -> engines.Runner:
+    buffers = tuple(replace(arg, is_shaped=True) for arg in case.args if isinstance(arg, Memory))
+    function = np.matmul if _is_product(case.task) else partial(_store_answer, case.task.answer)
+    return engines.Runner(function, Arguments(buffers, order=tuple(range(len(buffers)))), threads)
+
+
+def _store_answer(answer: Formula, *buffers: np.ndarray) -> None:
     """The task's answer, left where a kernel leaves its own."""
-    buffers[-1][...] = np.reshape(answer(*buffers[:-1] or buffers), buffers[-1].shape)
+    inputs, output = buffers[:-1] or buffers, buffers[-1]
+    output[...] = np.reshape(answer(*inputs), output.shape)
 
 
-def _qualify(kernel: Kernel, case: Case, budget: Compiled, flops: int) -> tuple[Runner, Entry]:
+def _qualify(kernel: Kernel, case: Case, plan: engines.Compiled, flops: int) -> tuple[engines.Runner, Entry]:
     """A kernel is timed only once `check` has passed it, and then the race's own case too."""
-    report, checker = judge(kernel, case.task)
+    report, checker = run_check(kernel, case.task)
     if not (report and checker):
         raise KernelError(str(report))
-    if checker.uncompiled:
-        raise checker.uncompiled
-    notes = checker.program.notes
-    if budget.threads > 1 and not (
-        checker.program.is_parallel or flops
-    ):  # only a product can be cut into bands
-        budget = replace(budget, threads=1)
-        notes.append(ALONE.format(checker.program.name))
-    trial = checker.trial(case, budget)
+    if checker.compile_error:
+        raise checker.compile_error
+    program = checker.program
+    notes = program.notes
+    # With no parallel loop, only a product can be shared among threads, in bands of rows.
+    if plan.threads > 1 and not program.is_parallel and not _is_product(case.task):
+        plan = replace(plan, threads=1)
+        notes.append(ON_ONE_THREAD.format(program.name))
+    _require_right(checker.trial(case, plan))
+    runner = engines.Runner(program, checker.arguments(case), plan.threads)
+    return runner, Entry(flops, is_fastmath=program.is_fastmath, notes=tuple(notes))
+
+
+def _require_right(trial: Trial) -> None:
+    case = trial.case
     shape = f"{', '.join(case.task.sizes.split())} = {', '.join(map(str, case.sizes))}"
     if trial.error:
         raise trial.error
-    if trial.changed:
+    if trial.changed_input:
         raise KernelError(f"It changes its inputs at {shape}.")
     if trial.wrong.any():
         first = np.argwhere(trial.wrong)[0].tolist()
-        at = "row {}, column {}".format(*first) if len(first) == 2 else first
+        at = f"row {first[0]}, column {first[1]}" if len(first) == 2 else first
         raise KernelError(f"At {shape}, {trial.wrong.sum():,} entries are wrong, the first at {at}.")
-    entry = Entry(flops, is_fastmath=checker.program.is_fastmath, notes=tuple(notes))
-    return Runner(checker.program, checker.arguments(case), budget.threads), entry
 
 
 def _in_words(error: Exception) -> str:
     return str(error) if isinstance(error, KernelError) else f"{type(error).__name__}: {error}"
 
 
-@interrupts.held()  # it imports
+@interrupts.held()  # an import that is interrupted leaves its package half loaded
 def blas_name() -> str:
     from threadpoolctl import threadpool_info
 
     built_with = np.show_config("dicts")["Build Dependencies"]["blas"]["name"]
-    if built_with.lower() == "accelerate":  # which threadpoolctl does not see. The worker sets its threads
-        has_unit = this_machine().vector_unit == "NEON"
-        return "Apple's Accelerate" + ", which has a matrix unit that our kernels cannot use" * has_unit
+    if built_with.lower() == "accelerate":  # which threadpoolctl does not see
+        if this_machine().vector_unit == "NEON":
+            return "Apple's Accelerate, which has a matrix unit that our kernels cannot use"
+        return "Apple's Accelerate"
     for library in threadpool_info():
-        if library["user_api"] == "blas" and "scipy.libs" not in library["filepath"]:
-            name = {"openblas": "OpenBLAS", "mkl": "MKL", "blis": "BLIS"}.get(library["internal_api"], "BLAS")
+        is_scipys = "scipy.libs" in library["filepath"]
+        if library["user_api"] == "blas" and not is_scipys:
+            name = _BLAS_NAMES.get(library["internal_api"], "BLAS")
             return f"{name} {library['version']}, {library.get('architecture', 'unnamed')} kernel"
     return f"{built_with}, whose number of threads cannot be set"

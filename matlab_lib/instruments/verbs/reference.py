@@ -1,15 +1,14 @@
 """The right answer, and how far from it float32 may stray. Nothing here calls a kernel."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...errors import ShapeError
 
-UNIT_ROUNDOFF = 2.0**-24
+UNIT_ROUNDOFF = 2.0**-24  # u: one rounding to float32 changes a number by at most this share of it
 
 
-def reference(A: Any, B: Any) -> np.ndarray:
+def reference(A: ArrayLike, B: ArrayLike) -> np.ndarray:
     """`A @ B` in float64, in ikj order: a different precision and a different order from the baseline."""
     A, B = _in_float64(A, B)
     C = np.zeros((A.shape[0], B.shape[1]))
@@ -19,14 +18,14 @@ def reference(A: Any, B: Any) -> np.ndarray:
     return C
 
 
-def tolerance(A: Any, B: Any) -> np.ndarray:
+def tolerance(A: ArrayLike, B: ArrayLike) -> np.ndarray:
     """The most that rounding can change each entry, whatever the order of the sum: about K u Σ|a||b|."""
     A, B = _in_float64(A, B)
     growth = A.shape[1] * UNIT_ROUNDOFF
     return growth / (1 - growth) * (abs(A) @ abs(B))
 
 
-def _in_float64(A: Any, B: Any) -> tuple[np.ndarray, np.ndarray]:
+def _in_float64(A: ArrayLike, B: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     A, B = np.asarray(A, np.float64), np.asarray(B, np.float64)
     if A.ndim != 2 or B.ndim != 2 or A.shape[1] != B.shape[0]:
         raise ShapeError(f"A must be M x K and B must be K x N, but their shapes are {A.shape} and {B.shape}")

@@ -1,58 +1,32 @@
-"""Times compiled kernels in turn, in the worker, after a bounds-checked run on the very same arguments."""
+"""What `race` and `stopwatch` share: timing kernels in rounds, and saying how far the times can be trusted.
+
+In each round every kernel is timed once, so that a busy spell on the computer falls on all of them alike.
+The results call the time from one round a lap. A kernel is timed without bounds checks, so the caller must
+first have run it with them, on the very same arguments.
+"""
 
 import os
 import statistics
-import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ... import lazy
-from ...inputs import whole_number
 from ...kernels.naming import Kernel, name_of
-from ...machine import measured, require_compiler
-from ...parallel import MAX_THREADS
-from .. import engines, interrupts
-from ..analysis.arguments import converted
-from ..analysis.forms import fitting_forms, job_in
-from ..analysis.program import analyse
-from ..engines import ROUNDS, Runner
+from ...machine import measured
+from .. import engines
+from ..engines import Runner
+
+Kernels = Kernel | Iterable[Kernel] | Mapping[str, Kernel]  # one, a list, or a dict by label
+Laps = dict[str, list[float]]  # for each label, the seconds that one call took in each round
 
 TIME_LIMIT = 30
-ALONE = "{} has no parallel loop, so it ran on one thread."
+ON_ONE_THREAD = "{} has no parallel loop, so it ran on one thread."
 TRUSTED_SPREAD = 0.1
 NARROW = f"narrow enough to trust (at most {TRUSTED_SPREAD:.0%})"
 TOO_WIDE = "too wide to trust a gap of under"
-TRIES = "MATLAB_LIB_TIMING_TRIES"  # the environment variable that has a noisy timing repeated
-ONCE = "MATLAB_LIB_TIME_ONCE"  # and the one that has each kernel timed just once, where times do not matter
 
-
-@dataclass(frozen=True, repr=False)
-class Times:
-    laps: dict[str, list[float]]  # seconds for one call, in each round
-    notes: tuple[str, ...] = ()
-
-    @property
-    def seconds(self) -> dict[str, float]:
-        return {label: statistics.median(laps) for label, laps in self.laps.items()}
-
-    @property
-    def best(self) -> dict[str, float]:
-        """The fastest lap: the one to use for a limit of the hardware, since other programs only add time."""
-        return {label: min(laps) for label, laps in self.laps.items()}
-
-    def __repr__(self) -> str:
-        rows = [
-            (label, measured(seconds * 1e3, ".3g" if seconds < 0.1 else ".0f"), measured(spread(laps), ".0%"))
-            for (label, seconds), laps in zip(self.seconds.items(), self.laps.values(), strict=True)
-        ]
-        return "\n".join(
-            [
-                repr(lazy.display.plots.table(rows, ["", "ms", "spread"])),
-                trust(self.laps.values()),
-                *self.notes,
-            ]
-        )
+# Environment variables.
+TRIES = "MATLAB_LIB_TIMING_TRIES"  # a noisy timing is taken up to this many times
+ONCE = "MATLAB_LIB_TIME_ONCE"  # if set, each kernel is timed just once, for tests that ignore the times
 
 
 def spread(laps: Sequence[float]) -> float:
@@ -60,27 +34,28 @@ def spread(laps: Sequence[float]) -> float:
     return (max(laps) - min(laps)) / statistics.median(laps)
 
 
-def widest_spread(laps: Iterable[Sequence[float]]) -> float:
+def _widest_spread(laps: Iterable[Sequence[float]]) -> float:
     return round(max(map(spread, laps)), 2)  # as it is printed
 
 
-def trust(laps: Iterable[Sequence[float]]) -> str:
-    laps = list(laps)
+def trust(laps: Collection[Sequence[float]]) -> str:
+    """A sentence on whether these kernels' times are steady enough to compare."""
+    widest = _widest_spread(laps)
     if any(len(each) == 1 for each in laps):
-        return f"The spread is {measured('not known, because each was timed once')}."
-    widest = widest_spread(laps)
-    verdict = (
-        NARROW if widest <= TRUSTED_SPREAD else f"{TOO_WIDE} {widest:.0%}. Try again on a quiet computer"
-    )
+        verdict = "not known, because each was timed once"
+    elif widest <= TRUSTED_SPREAD:
+        verdict = NARROW
+    else:
+        verdict = f"{TOO_WIDE} {widest:.0%}. Try again on a quiet computer"
     return f"The spread is {measured(verdict)}."
 
 
-def labelled(kernels: Any, taken: Sequence[str] = ()) -> dict[str, Kernel]:
-    """A dict of kernels from a dict, a list or a single one. Repeated names are numbered."""
+def labelled(kernels: Kernels, taken: Collection[str] = ()) -> dict[str, Kernel]:
+    """A dict of kernels by label. A name that is repeated, or `taken`, is numbered."""
     if isinstance(kernels, Mapping):
         pairs = list(kernels.items())
     else:
-        pairs = [(name_of(k), k) for k in ([kernels] if callable(kernels) else kernels)]
+        pairs = [(name_of(kernel), kernel) for kernel in ([kernels] if callable(kernels) else kernels)]
     result: dict[str, Kernel] = {}
     for name, kernel in pairs:
         if not callable(kernel):
@@ -93,70 +68,33 @@ def labelled(kernels: Any, taken: Sequence[str] = ()) -> dict[str, Kernel]:
     return result
 
 
-def stopwatch(
-    kernels: Any,
-    *args: Any,
-    python: Mapping[str, Callable] | None = None,
-    time_limit: int = TIME_LIMIT,
-    threads: int = 1,
-) -> Times:
-    """Time kernels of any signature. Unlike `race`, it does not know the right answer.
-
-    `python` holds rivals that are called as they are, with the arrays in their own shapes. `threads`
-    share a kernel's parallel loops.
-    """
-    require_compiler("ml.stopwatch")
-    entrants = labelled(kernels, list(python or ()))
-    if not entrants and not python:
-        raise ValueError("stopwatch needs at least one kernel")
-    budget, runners, notes = engines.Compiled(whole_number(time_limit, "time_limit")), {}, []
-    threads = whole_number(threads, "threads", most=MAX_THREADS)
-    shared = [
-        converted(f"argument {n}", arg) for n, arg in enumerate(args, 1)
-    ]  # so that all are timed on the very same memory
-    for label, kernel in entrants.items():
-        program = analyse(kernel)
-        arguments = engines.bind_arguments(program, shared).arguments()
-        own = threads if program.is_parallel else 1
-        engines.run_or_explain(program, arguments, replace(budget, threads=own))
-        runners[label] = Runner(program, arguments, own)
-        notes += program.notes + [ALONE.format(label)] * (own < threads)
-    for label, function in (python or {}).items():
-        rival = analyse(function)
-        binding = fitting_forms(rival, job_in(rival, shared))[0]
-        runners[label] = Runner(function, replace(binding, is_shaped=True).arguments(), threads)
-    return Times(take_laps(runners, budget.seconds), tuple(notes))
-
-
-def take_laps(
+def time_in_rounds(
     runners: dict[str, Runner], seconds: float, problems: dict[str, Exception] | None = None
-) -> dict[str, list[float]]:
-    """Time kernels that have already stayed in bounds on their arguments.
+) -> Laps:
+    """`seconds` is the limit for one call.
 
-    Given `problems`, one that fails even so is noted there, and the others start again without it.
+    Given `problems`, a runner that fails is noted there, and the others start again without it.
     """
     tries = os.environ.get(TRIES, "1").strip()
     if not tries.isdecimal():
         raise ValueError(f"{TRIES} must be a whole number, not {tries!r}")
     steadiest = _one_try(runners, seconds, problems)
     for _ in range(int(tries) - 1):
-        if widest_spread(steadiest.values()) <= TRUSTED_SPREAD:
+        widest = _widest_spread(steadiest.values())
+        if widest <= TRUSTED_SPREAD:
             break
         again = _one_try({label: runners[label] for label in steadiest}, seconds, problems)
-        if again.keys() != steadiest.keys() or widest_spread(again.values()) < widest_spread(
-            steadiest.values()
-        ):
+        has_lost_a_runner = again.keys() != steadiest.keys()
+        if has_lost_a_runner or _widest_spread(again.values()) < widest:
             steadiest = again
     return steadiest
 
 
-def _one_try(
-    runners: dict[str, Runner], seconds: float, problems: dict[str, Exception] | None
-) -> dict[str, list[float]]:
-    laps: dict[str, list[float]] = {label: [] for label in runners}
+def _one_try(runners: dict[str, Runner], seconds: float, problems: dict[str, Exception] | None) -> Laps:
+    laps: Laps = {label: [] for label in runners}
     running = ""
 
-    def note(news: str | float) -> None:
+    def on_news(news: str | float) -> None:
         nonlocal running
         if isinstance(news, str):
             running = news
@@ -164,23 +102,14 @@ def _one_try(
         else:
             laps[running].append(news)
 
+    steps = len(runners) * (engines.ROUNDS + 2)  # each is also compiled, and warmed up
     try:
-        with progress(len(runners) * (ROUNDS + 2), "timing") as bar:
-            engines.time_runners(runners, seconds, note, is_once=bool(os.environ.get(ONCE)))
-    except Exception as error:
+        with lazy.display.progress_bar(steps, "timing") as bar:
+            engines.time_runners(runners, seconds, on_news, is_once=bool(os.environ.get(ONCE)))
+    except Exception as error:  # whatever a reader's kernel raises. The race's table quotes it
         if problems is None or not running or len(runners) == 1:
             raise
         problems[running] = error
-        return _one_try({label: runners[label] for label in runners if label != running}, seconds, problems)
+        others = {label: runner for label, runner in runners.items() if label != running}
+        return _one_try(others, seconds, problems)
     return laps
-
-
-@interrupts.held()  # it imports
-def progress(total: int, what: str) -> Any:
-    """A bar that appears only on a long run, and leaves nothing in the notebook."""
-    from tqdm import tqdm
-
-    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
-    if not hasattr(shell, "kernel"):
-        return tqdm(total=total, desc=what, delay=2, leave=False, disable=None)
-    return lazy.display.notebook_bar(total, what)

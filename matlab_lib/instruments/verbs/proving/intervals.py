@@ -1,28 +1,35 @@
-"""Whole numbers that are known only to lie between a lowest and a highest value."""
+"""Whole numbers that are known only to lie between a lowest and a highest value.
+
+An interval also remembers which unknowns it is made from, such as the number of a loop's iteration. With
+only a lowest and a highest value, `(i + T) - i` would seem to vary as widely as `i` does.
+"""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, eq=False)
-class Counter:
+class Unknown:
     """Some number from 0 to `last`, and the same number wherever it appears."""
 
     last: int
 
 
 class Interval:
-    """`base` plus a multiple of each counter. Keeping the counters apart makes `(i + T) - i` exactly `T`."""
+    """`base` plus a multiple of each unknown."""
 
-    def __init__(self, base: int, multiples: dict[Counter, int] | None = None) -> None:
-        self.base, self.multiples = base, multiples or {}
-        moves = [counter.last * times for counter, times in self.multiples.items()]
+    def __init__(self, base: int, multiples: dict[Unknown, int] | None = None) -> None:
+        self.base = base
+        self.multiples = multiples or {}
+        moves = [unknown.last * times for unknown, times in self.multiples.items()]
         self.low = base + sum(move for move in moves if move < 0)
         self.high = base + sum(move for move in moves if move > 0)
         self.is_exact = self.low == self.high
 
     def __add__(self, other: "Interval") -> "Interval":
-        x, y = self.multiples, other.multiples
-        return Interval(self.base + other.base, {key: x.get(key, 0) + y.get(key, 0) for key in x | y})
+        multiples = dict(self.multiples)
+        for unknown, times in other.multiples.items():
+            multiples[unknown] = multiples.get(unknown, 0) + times
+        return Interval(self.base + other.base, multiples)
 
     def __neg__(self) -> "Interval":
         return self * Interval(-1)
@@ -31,11 +38,16 @@ class Interval:
         return self + -other
 
     def __mul__(self, other: "Interval") -> "Interval":
-        for x, y in ((self, other), (other, self)):
-            if y.is_exact:
-                return Interval(x.base * y.low, {key: times * y.low for key, times in x.multiples.items()})
+        if other.is_exact:
+            return self._scaled(other.low)
+        if self.is_exact:
+            return other._scaled(self.low)
         corners = [x * y for x in (self.low, self.high) for y in (other.low, other.high)]
         return between(min(corners), max(corners))
+
+    def _scaled(self, factor: int) -> "Interval":
+        multiples = {unknown: times * factor for unknown, times in self.multiples.items()}
+        return Interval(self.base * factor, multiples)
 
     def __floordiv__(self, divisor: int) -> "Interval":
         return between(*sorted((self.low // divisor, self.high // divisor)))
@@ -48,22 +60,26 @@ class Interval:
 
 
 def between(low: int, high: int) -> Interval:
-    return Interval(low, {Counter(high - low): 1})
+    return Interval(low, {Unknown(high - low): 1})
 
 
 def smaller(x: Interval, y: Interval) -> Interval:
     gap = x - y
-    return x if gap.high <= 0 else y if gap.low >= 0 else between(min(x.low, y.low), min(x.high, y.high))
+    if gap.high <= 0:
+        return x
+    if gap.low >= 0:
+        return y
+    return between(min(x.low, y.low), min(x.high, y.high))
 
 
 def larger(x: Interval, y: Interval) -> Interval:
     return -smaller(-x, -y)
 
 
-def turns(start: Interval, stop: Interval, step: int) -> list[Interval]:
-    """Intervals that cover `range(start, stop, step)`. The last turn, often a clipped tile, has its own."""
+def covering(start: Interval, stop: Interval, step: int) -> list[Interval]:
+    """Intervals that cover `range(start, stop, step)`. The last value, often at an edge, has its own."""
     if step < 0:
-        return [-turn for turn in turns(-start, -stop, -step)]
+        return [-value for value in covering(-start, -stop, -step)]
     length = stop - start
     if length.high <= 0:
         return []

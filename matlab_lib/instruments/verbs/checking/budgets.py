@@ -1,0 +1,110 @@
+"""Counts what a right kernel spends of each of its task's budgets."""
+
+import io
+from dataclasses import dataclass
+
+from ....cache import Cache
+from ... import engines
+from ...analysis import limits
+from ...engines import LeftOut
+from ...probes.cache import CacheModel
+from ...probes.trace import Recorder
+from ..cases import case_of
+from ..task import Budget, Sizes, sizes_in_words
+from .checker import Checker
+
+_PANE_COLUMNS = 94  # a notebook would wrap a longer line, perhaps in the middle of a number
+
+
+@dataclass(frozen=True)
+class Count:
+    """What a kernel spent of one budget."""
+
+    what: str  # one of the keywords of `Task.within`
+    sizes: Sizes
+    count: int | None  # None if it could not be counted
+    most: int
+    left_out: tuple[LeftOut, ...] = ()
+
+    @property
+    def is_over(self) -> bool:
+        return self.count is not None and self.count > self.most
+
+    @property
+    def is_met(self) -> bool:
+        return self.count is not None and not self.is_over and not self.left_out
+
+
+@dataclass(frozen=True)
+class _CountedRun:
+    """All that one run tells, for every budget that it serves."""
+
+    spent: dict[str, int]  # by the keywords of `Task.within`
+    details: dict[str, str]  # a breakdown of some of those, in words
+    left_out: tuple[LeftOut, ...]
+    returns_a_view: bool
+
+
+def count_budgets(checker: Checker) -> list[tuple[Count, str]]:
+    """A count and a sentence for each budget. Those that can share a run do."""
+    runs: dict[tuple[Sizes, Cache | None], _CountedRun | Exception] = {}
+    results = []
+    for budget in checker.task.budgets:
+        cache = budget.cache if budget.what == "misses" else None
+        if (budget.sizes, cache) not in runs:
+            runs[budget.sizes, cache] = _counted_run(checker, budget.sizes, cache)
+        results.append(_spending(checker, budget, runs[budget.sizes, cache]))
+    return results
+
+
+def _counted_run(checker: Checker, sizes: Sizes, cache: Cache | None) -> _CountedRun | Exception:
+    """A simulation in `cache`, or with none a trace, or else the error that stopped it."""
+    arguments = checker.arguments(case_of(checker.task, sizes))
+    probe = CacheModel(cache) if cache else Recorder()
+    max_lines = limits.SIMULATED_LINES if cache else limits.TRACED_LINES
+    plan = engines.InPython(limits.TRACE_SECONDS, max_lines, output=io.StringIO())
+    try:
+        outcome = engines.run(checker.program, arguments, plan, probe)
+    except Exception as error:  # a limit, or whatever the reader's kernel raises. The report quotes it
+        return error
+    is_view = checker.returns and _returns_a_view(outcome)
+
+    if isinstance(probe, CacheModel):
+        result = probe.result(arguments.memories)
+        by_buffer = ", ".join(f"{name} {misses:,}" for name, misses in result.misses_by_buffer.items())
+        return _CountedRun({"misses": result.misses}, {"misses": by_buffer}, result.left_out, is_view)
+    trace = probe.trace(checker.program.name)
+    gathered = trace.elements["gather"]
+    spent = {
+        "multiplies": trace.multiplies,
+        "scalar_multiplies": trace.scalar_multiplies,
+        "gathers": trace.gathers,
+        "loads": trace.loads + gathered,
+    }
+    details = {"loads": f"{gathered:,} in gathers, which load each lane apart"} if gathered else {}
+    return _CountedRun(spent, details, trace.left_out, is_view)
+
+
+def _returns_a_view(outcome: engines.Outcome) -> bool:
+    """`return A.T` is a right transpose that moves nothing, and would meet any budget for moving it."""
+    memory = outcome.returned_memory
+    return bool(memory and not (memory.is_scratch and outcome.returned.flags.c_contiguous))
+
+
+def _spending(checker: Checker, budget: Budget, run: _CountedRun | Exception) -> tuple[Count, str]:
+    label = f"{budget.what.replace('_', ' ').capitalize()} at {sizes_in_words(checker.task, budget.sizes)}"
+    if isinstance(run, Exception):
+        return Count(budget.what, budget.sizes, None, budget.most), f"{label} could not be counted: {run}"
+
+    left_out = run.left_out
+    is_about_memory = not budget.what.endswith("multiplies")
+    if is_about_memory and run.returns_a_view and not left_out:
+        left_out = (LeftOut("view", None),)
+    count = Count(budget.what, budget.sizes, run.spent[budget.what], budget.most, left_out)
+
+    amount = f"at least {count.count:,}" if left_out else f"{count.count:,}"
+    if budget.what in run.details:
+        amount += f" ({run.details[budget.what]})"
+    sentences = [f"{label}: {amount}.", f"The budget is {budget.most:,}."]
+    one_line = " ".join(sentences)
+    return count, one_line if len(one_line) <= _PANE_COLUMNS else "\n  ".join(sentences)

@@ -1,0 +1,246 @@
+"""Searches a task's shapes, smallest first, for a case on which a kernel fails.
+
+Small shapes run in Python, which can say the most about a failure. The rest run as machine code, for speed.
+A failure there is made smaller and run again in Python, which has the last word.
+"""
+
+import io
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+import numpy as np
+
+from ....errors import CompileError, KernelError, OutOfTime, Shape, TooManySteps
+from ... import engines
+from ...analysis import limits
+from ...analysis.arguments import Arguments
+from ...analysis.forms import Job
+from ...analysis.memory import Memory
+from ...analysis.program import Program
+from ...probes.races import RaceFinder
+from ...probes.write_tracker import WriteTracker
+from .. import tasks
+from ..cases import Case, Numbers, case_of, is_small
+from ..task import Sizes, Task
+
+_WORTH_COMPILING = 20_000  # steps, below which Python finishes before the compiler could
+_SECOND_CASE_WORK = 10**6  # steps, up to which machine code also gets numbers of very different sizes
+
+# The sizes to which a failing one is lowered: tiny ones, multiples of 8, and powers of two with one more.
+_LOWER_SIZES = sorted(
+    {1, 2, 3, 6, 7, *range(8, 64, 8), *(2**n for n in range(2, 10)), *(2**n + 1 for n in range(2, 10))}
+)
+
+_remembered_case = cache(case_of)  # for the plain product alone, which is checked again after every edit
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One run of a kernel on one case."""
+
+    case: Case
+    buffers: list[Memory]  # as the kernel left them, the last being its answer
+    returned: object = None
+    error: Exception | None = None
+    printed: str = ""
+    writes: WriteTracker | None = None  # which source line wrote each element, if that was followed
+
+    @property
+    def actual(self) -> np.ndarray:
+        return self.buffers[-1].array
+
+    @cached_property
+    def wrong(self) -> np.ndarray:
+        """True for each entry of the answer that is wrong."""
+        actual, expected = self.actual, self.case.expected
+        is_close = abs(actual - expected) <= self.case.allowed  # which an infinity or a NaN never is
+        is_same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
+        return ~(is_close | is_same)
+
+    @cached_property
+    def changed_input(self) -> tuple[Memory, int] | None:
+        """The buffer and offset of the first element of an input that is not as it was."""
+        for memory, before in zip(self.buffers[:-1], self.case.inputs, strict=False):
+            offsets = np.flatnonzero((memory.array != before) & ~np.isnan(before))
+            if len(offsets):
+                return memory, int(offsets[0])
+        return None
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.wrong.any() or self.error or self.changed_input)
+
+
+class Checker:
+    """One kernel, set one task. Making it raises TypeError if the kernel's parameters do not fit."""
+
+    def __init__(self, program: Program, task: Task) -> None:
+        self.program = program
+        self.task = task
+        self.binding = engines.bind(program, _example_job(task))
+        self.passed: list[Sizes] = []
+        self.compile_error: KernelError | None = None  # why its machine code is of no use
+        self.race_warning = ""  # why its parallel loops cannot be cleared of races
+        # What the large shapes have cost in Python so far, by which the cost of the next is guessed.
+        self._python_lines = 0
+        self._python_work = 0
+
+    @property
+    def returns(self) -> bool:
+        """Whether the kernel gives its answer back, and is given no output to store it in."""
+        return len(self.task.buffers) - 1 not in self.binding.order
+
+    def can_explain(self, sizes: Sizes) -> bool:
+        """Whether a failure at these sizes is small enough to run again in Python."""
+        return self.task.work(sizes) <= limits.EXPLAINED_TERMS
+
+    def arguments(self, case: Case) -> Arguments:
+        return self.binding.arguments(case.args, output=len(self.task.buffers) - 1)
+
+    def first_failure(self) -> Trial | None:
+        """None if it is right on every shape tried, or if the search ended early with a `race_warning`."""
+        task = self.task
+        large = [sizes for sizes in task.shapes if not is_small(task, sizes)]
+        is_worth_compiling = sum(map(task.work, large)) > _WORTH_COMPILING
+        for sizes in task.shapes:
+            is_compiled = is_worth_compiling and sizes in large and not self.compile_error
+            if not is_compiled and sizes in task._optional_shapes and not self._python_has_time_for(sizes):
+                continue
+            for case in self._cases(sizes, is_compiled):
+                if is_compiled and not self.compile_error:
+                    trial = self._compiled_and_confirmed(case)
+                else:
+                    trial = self.in_python(case)
+                if trial.failed:
+                    return trial
+            if self.race_warning:
+                return None
+            self.passed.append(sizes)
+        if self.program.is_parallel and not is_worth_compiling:
+            # The compiler sees kinds of race that a run does not, so it has to be asked once.
+            self.in_machine_code(case_of(task, task.shapes[0]))
+        return None
+
+    def _cases(self, sizes: Sizes, is_compiled: bool) -> Iterator[Case]:
+        """The cheaper a shape is to run, the more kinds of number it gets."""
+        if is_small(self.task, sizes):
+            kinds = [Numbers.WHOLE, Numbers.FRACTIONS, Numbers.SPREAD]
+        elif is_compiled and self.task.work(sizes) < _SECOND_CASE_WORK:
+            kinds = [Numbers.FRACTIONS, Numbers.SPREAD]
+        else:
+            kinds = [Numbers.FRACTIONS]
+        if self.task._has_huge_values and len(kinds) > 1:
+            kinds.append(Numbers.HUGE)
+        make = _remembered_case if self.task is tasks.product else case_of
+        return (make(self.task, sizes, numbers) for numbers in kinds)
+
+    def _python_has_time_for(self, sizes: Sizes) -> bool:
+        growth = self.task.work(sizes) / max(self._python_work, 1)
+        return self._python_lines * (1 + growth) <= limits.CHECKED_LINES
+
+    def _compiled_and_confirmed(self, case: Case) -> Trial:
+        """A run in machine code and, if that fails, the run in Python that confirms or overrules it."""
+        trial = self.in_machine_code(case)
+        if isinstance(trial.error, CompileError):
+            self.compile_error = trial.error
+            return self.in_python(case)
+        if not trial.failed or isinstance(trial.error, TooManySteps | OutOfTime):
+            return trial
+
+        has_crashed = type(trial.error) is KernelError  # each further try would need a new worker
+        if case.sizes in self.task._optional_shapes and not has_crashed:
+            trial = self._shrunk(trial)
+        if not self.can_explain(trial.case.sizes):
+            return trial
+        again = self.in_python(trial.case, WriteTracker())
+        if not again.failed:
+            how = "gives other values"
+            if trial.error:
+                how = f"raises {type(trial.error).__name__}: {trial.error}"
+            self.compile_error = KernelError(
+                f"{self.program.name} is right in Python, but its machine code {how}"
+            )
+        return again
+
+    def _shrunk(self, trial: Trial) -> Trial:
+        """A smaller case that fails too, found by lowering one size after another."""
+        for axis in range(len(trial.case.sizes)):
+            sizes = list(trial.case.sizes)
+            for lower in [size for size in _LOWER_SIZES if size < sizes[axis]]:
+                sizes[axis] = lower
+                smaller = self.in_machine_code(case_of(self.task, tuple(sizes), trial.case.numbers))
+                if smaller.failed:
+                    trial = smaller
+                    break
+        return trial
+
+    def in_python(self, case: Case, writes: WriteTracker | None = None) -> Trial:
+        """A parallel kernel is always watched for races, by a probe that follows its writes too."""
+        output = io.StringIO()
+        plan = engines.InPython(limits.CHECK_SECONDS, _max_steps(case), output)
+        trial = self.trial(case, plan, RaceFinder() if self.program.is_parallel else writes)
+        return replace(trial, printed=output.getvalue())
+
+    def in_machine_code(self, case: Case) -> Trial:
+        return self.trial(case, engines.Compiled(limits.CHECK_SECONDS, _max_steps(case), finds_races=True))
+
+    def quickly(self, case: Case) -> Trial:
+        """In whichever engine is quicker, for a search in which only the outcome matters."""
+        if self.compile_error or self.task.work(case.sizes) < _WORTH_COMPILING:
+            return self.in_python(case)
+        trial = self.in_machine_code(case)
+        return self.in_python(case) if isinstance(trial.error, CompileError) else trial
+
+    def trial(self, case: Case, plan: engines.Plan, writes: WriteTracker | None = None) -> Trial:
+        arguments = self.arguments(case)
+        shape = case.expected.shape
+        try:
+            outcome = engines.run(self.program, arguments, plan, writes)
+        except Exception as error:  # whatever a reader's kernel raises is a result, for the report to show
+            return Trial(case, self._with_answer(arguments.memories, shape), error=error, writes=writes)
+
+        self.race_warning = self.race_warning or outcome.doubt
+        if isinstance(writes, RaceFinder):
+            self.race_warning = self.race_warning or writes.doubt
+        try:
+            answer = outcome.answer(arguments, shape)
+        except KernelError as error:  # it returned something that is no answer
+            buffers = self._with_answer(outcome.memories, shape)
+            return Trial(case, buffers, outcome.returned, error, writes=writes)
+
+        if outcome.lines and not is_small(self.task, case.sizes):
+            self._python_lines += outcome.lines
+            self._python_work += self.task.work(case.sizes)
+        buffers = outcome.memories
+        if self.returns:
+            buffers = [*buffers, _returned_buffer(outcome, answer)]
+        return Trial(case, buffers, outcome.returned, writes=writes)
+
+    def _with_answer(self, buffers: list[Memory], shape: Shape) -> list[Memory]:
+        """For a run that gave no answer: zeros stand in for the one that it should have returned."""
+        if not self.returns:
+            return buffers
+        return [*buffers, Memory("result", np.zeros(math.prod(shape), np.float32), shape, is_shaped=True)]
+
+
+def _returned_buffer(outcome: engines.Outcome, answer: np.ndarray) -> Memory:
+    """The kernel's own buffer if it returned the whole of one, so that a report can name its writers."""
+    made = outcome.returned_memory
+    has_its_shape = made and made.shape == np.shape(outcome.returned) == answer.shape
+    if made and made.is_scratch and has_its_shape and np.asarray(outcome.returned).flags.c_contiguous:
+        return made
+    return Memory("result", answer.ravel(), answer.shape, is_shaped=True)
+
+
+def _example_job(task: Task) -> Job:
+    """Arguments by which to choose the kernel's form. With a size of 1, a wrong form might work by luck."""
+    sizes = next((sizes for sizes in task.shapes if 1 not in sizes), task.shapes[0])
+    arrays = [np.ones(shape) for shape in task.buffer_shapes(sizes)]
+    return Job([*arrays, *sizes], task.sizes.split(), has_output=len(arrays) > 1)
+
+
+def _max_steps(case: Case) -> int:
+    """Room for a kernel that walks the whole of a 64 x 64 x 64 tile however little of it is in the matrix."""
+    return 1_000_000 + 10_000 * (max(case.sizes, default=1) - 1) + 200 * (case.task.work(case.sizes) - 1)

@@ -1,0 +1,153 @@
+"""The report that `check` returns, and the words for each kind of verdict."""
+
+import textwrap
+from dataclasses import dataclass
+
+from .... import lazy
+from ....errors import BoundsError, KernelError, NoCompiler, OutOfTime, PlacedError, TooManySteps
+from ...analysis import limits, source
+from ...engines import in_brief
+from ..task import Sizes, sizes_in_words
+from .budgets import Count
+from .checker import Checker, Trial
+from .diagnosis import ROUNDING, UNWRITTEN
+
+_WRAP_COLUMNS = 90
+_LONGEST_CAUSE = 82  # a notebook would wrap a longer one in the middle of a word
+_LONGEST_PRINTED = 200  # characters of one line that the kernel printed
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """True only if the kernel is right, and within any budget."""
+
+    passed: bool
+    text: str
+    sizes: Sizes | None = None  # the smallest shape that failed
+    cause: str = ""
+    shapes: int = 0  # how many it was right on
+    counts: tuple[Count, ...] = ()  # one for each budget, if it is right
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def right(checker: Checker, spending: list[tuple[Count, str]]) -> Report:
+    """For a kernel that gave right answers. `spending` has a count and a sentence for each budget."""
+    counts = tuple(count for count, _ in spending)
+    if not counts:
+        ending = "."
+    elif any(count.is_over for count in counts):
+        ending = ", but over budget."
+    elif all(count.is_met for count in counts):
+        ending = ", and within budget."
+    else:
+        ending = ", but its count is incomplete, so the budget is not met."
+    lines = [f"{checker.program.name} is right on {_shapes_passed(checker)}{ending}"]
+    lines += [sentence for _, sentence in spending]
+    lines += in_brief([gap for count in counts for gap in count.left_out])
+    lines += _why_in_python(checker)
+    passed = all(count.is_met for count in counts)
+    return Report(passed, "\n".join(lines), shapes=len(checker.passed), counts=counts)
+
+
+def _shapes_passed(checker: Checker) -> str:
+    total = len(checker.task.shapes)
+    if len(checker.passed) < total:
+        return f"{len(checker.passed)} of {total} shapes"
+    return f"all {total} shapes" if total > 1 else "the one shape"
+
+
+def _why_in_python(checker: Checker) -> list[str]:
+    """Nothing, if the kernel's machine code could be used."""
+    if not checker.compile_error:
+        return []
+    missed = [sizes for sizes in checker.task.shapes if sizes not in checker.passed]
+    if not isinstance(checker.compile_error, NoCompiler):
+        rest = f", where a fixed budget of lines did not reach the other {len(missed)}" if missed else ""
+        return [f"It ran as Python{rest}:", f"  {checker.compile_error}"]
+    if not missed:
+        return []
+    names = "x".join(checker.task.sizes.split())
+    values = ", ".join("x".join(map(str, sizes)) for sizes in missed)
+    text = (
+        "There is no compiler here, and plain Python is too slow for the largest shapes. "
+        f"It was not tried at {names} = {values}. To try those, install the course on your computer."
+    )
+    return textwrap.wrap(text, _WRAP_COLUMNS)
+
+
+def may_race(checker: Checker, warning: str) -> Report:
+    heading = f"There is no verdict on {checker.program.name}: its parallel loop may have a data race."
+    return Report(False, "\n".join([heading, *textwrap.wrap(warning, _WRAP_COLUMNS)]))
+
+
+def unfinished(checker: Checker, trial: Trial) -> Report | None:
+    """A report of no verdict, if the run was stopped by a limit that a right kernel could also have met."""
+    # With no compiler, a large shape runs in Python. Machine code has far more room, and might have finished.
+    has_no_compiler = isinstance(checker.compile_error, NoCompiler)
+    if not (
+        isinstance(trial.error, OutOfTime) or (has_no_compiler and isinstance(trial.error, TooManySteps))
+    ):
+        return None
+    at = sizes_in_words(checker.task, trial.case.sizes)
+    text = f"There is no verdict on {checker.program.name}. At {at}, {trial.error}"
+    if has_no_compiler:
+        text += f"\n{NoCompiler.of('If so, that shape')}"
+    return Report(False, text, trial.case.sizes, shapes=len(checker.passed))
+
+
+def wrong(checker: Checker, trial: Trial, cause: str) -> Report:
+    name, sizes = checker.program.name, trial.case.sizes
+    if cause == UNWRITTEN or isinstance(trial.error, NotImplementedError):
+        does = "returns nothing" if checker.returns else f"writes nothing to {trial.buffers[-1].name}"
+        return Report(False, f"{name} {does} yet. Fill it in and run it again.", sizes)
+
+    verdict = "rounds more than check allows" if cause == ROUNDING else "is wrong"
+    lines = [f"{name} {verdict}. The smallest failing shape tried is {sizes_in_words(checker.task, sizes)}."]
+    lines += _error_lines(trial.error) if trial.error else _wrong_value_lines(trial)
+    if printed := trial.printed.splitlines():
+        lines.append("It printed:")
+        lines += [f"  {line[:_LONGEST_PRINTED]}" for line in printed[: limits.PRINTED_LINES]]
+        if len(printed) > limits.PRINTED_LINES:
+            lines.append("  ...")
+    if cause:
+        shown = cause if len(cause) <= _LONGEST_CAUSE else cause.replace(". ", ".\n  ")
+        lines.append(f"Likely cause: {shown}")
+    return Report(False, "\n".join(lines), sizes, cause, len(checker.passed))
+
+
+def _error_lines(error: Exception) -> list[str]:
+    if isinstance(error, BoundsError):
+        return [f"Out of bounds: {error}"]
+    if isinstance(error, KernelError):
+        return [str(error)]
+    lines = [f"It raises {type(error).__name__}: {error}"]
+    place = source.failing_place(error)
+    if place and not isinstance(error, PlacedError):  # which gives its own place
+        lines.append(f"  {place}")
+    return lines
+
+
+def _wrong_value_lines(trial: Trial) -> list[str]:
+    if trial.changed_input:
+        memory, offset = trial.changed_input
+        lines = [f"It changes {memory.element(offset)}, and {memory.name} is an input."]
+    else:
+        case, memory = trial.case, trial.buffers[-1]
+        offset = int(trial.wrong.argmax())
+        actual, expected = trial.actual.flat[offset], case.expected.flat[offset]
+        allowed = case.allowed.flat[offset]
+        fact = f"{memory.element(offset)} should be {expected:.8g} but is {actual:.8g}."
+        if allowed and abs(actual - expected) < 0.01 * abs(expected):  # close enough to be taken for rounding
+            fact += f" Rounding explains a difference of {allowed:.1e} at most."
+        inputs = {buffer.name: x for buffer, x in zip(trial.buffers, case.inputs, strict=False)}
+        tables = lazy.display.comparison(inputs, memory.name, case.expected, trial.actual, trial.wrong)
+        lines = ["", *tables, "", fact]
+    if trial.writes and trial.writes.has_followed(memory):
+        writer = trial.writes.writer(memory, offset)
+        lines.append(f"  last written by {writer}" if writer else "  no line writes to it")
+    return lines

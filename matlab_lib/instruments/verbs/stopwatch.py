@@ -1,0 +1,78 @@
+"""Times kernels of any signature, without checking their answers."""
+
+import statistics
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from ... import lazy
+from ...inputs import whole_number
+from ...kernels.naming import Kernel
+from ...machine import measured, require_compiler
+from ...parallel import MAX_THREADS
+from .. import engines
+from ..analysis.arguments import converted
+from ..analysis.forms import fitting_forms, job_in
+from ..analysis.program import analyse
+from .timing import ON_ONE_THREAD, TIME_LIMIT, Kernels, Laps, labelled, spread, time_in_rounds, trust
+
+
+@dataclass(frozen=True, repr=False)
+class Times:
+    laps: Laps
+    notes: tuple[str, ...] = ()
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        return {label: statistics.median(laps) for label, laps in self.laps.items()}
+
+    @property
+    def best(self) -> dict[str, float]:
+        """The fastest lap: the one to use for a limit of the hardware, since other programs only add time."""
+        return {label: min(laps) for label, laps in self.laps.items()}
+
+    def __repr__(self) -> str:
+        rows = []
+        for label, seconds in self.seconds.items():
+            milliseconds = measured(seconds * 1e3, ".3g" if seconds < 0.1 else ".0f")
+            rows.append((label, milliseconds, measured(spread(self.laps[label]), ".0%")))
+        table = lazy.display.plots.table(rows, ["", "ms", "spread"])
+        return "\n".join([repr(table), trust(self.laps.values()), *self.notes])
+
+
+def stopwatch(
+    kernels: Kernels,
+    *args: object,
+    python: Mapping[str, Kernel] | None = None,
+    time_limit: int = TIME_LIMIT,
+    threads: int = 1,
+) -> Times:
+    """Time kernels of any signature. Unlike `race`, it does not know the right answer.
+
+    `python` holds rivals that are called as they are, with the arrays in their own shapes. `threads`
+    share a kernel's parallel loops.
+    """
+    require_compiler("ml.stopwatch")
+    rivals = python or {}
+    entrants = labelled(kernels, taken=rivals)
+    if not entrants and not rivals:
+        raise ValueError("stopwatch needs at least one kernel")
+    seconds = whole_number(time_limit, "time_limit")
+    threads = whole_number(threads, "threads", most=MAX_THREADS)
+    # The arguments are converted once, so that all are timed on the very same memory.
+    shared = [converted(f"argument {n}", arg) for n, arg in enumerate(args, 1)]
+
+    runners, notes = {}, []
+    for label, kernel in entrants.items():
+        program = analyse(kernel)
+        arguments = engines.bind_arguments(program, shared).arguments()
+        own_threads = threads if program.is_parallel else 1
+        engines.run_or_explain(program, arguments, engines.Compiled(seconds, threads=own_threads))
+        runners[label] = engines.Runner(program, arguments, own_threads)
+        notes += program.notes
+        if own_threads < threads:
+            notes.append(ON_ONE_THREAD.format(label))
+    for label, function in rivals.items():
+        program = analyse(function)
+        binding = fitting_forms(program, job_in(program, shared))[0]
+        runners[label] = engines.Runner(function, replace(binding, is_shaped=True).arguments(), threads)
+    return Times(time_in_rounds(runners, seconds), tuple(notes))

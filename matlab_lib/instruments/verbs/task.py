@@ -1,0 +1,183 @@
+"""A Task is a job that `check` can set a kernel: its buffers, its answer, shapes to try, and budgets."""
+
+import ast
+import math
+import operator
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any
+
+from ...cache import Cache, checked_cache
+from ...errors import LimitError, Shape, ShapeError
+from ...inputs import require_within, whole_number
+from ..analysis import limits
+
+Sizes = tuple[int, ...]  # a value for each of a task's sizes, such as M, N and K
+Formula = Callable[..., Any]  # a function of the input arrays, in float64, which a reader may have written
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The most of one thing that a run at these sizes may spend."""
+
+    sizes: Sizes
+    what: str  # one of the keywords of `Task.within`
+    most: int
+    cache: Cache | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Task:
+    """A job for a kernel, which is called with the buffers and then the sizes.
+
+        row_sums = Task({"a": "M N", "out": "M"}, "M N", lambda a: a.sum(axis=1), [(1, 1), (2, 3), (70, 9)])
+
+    The last buffer is the output and arrives zeroed, unless it is the only one and so is changed in place.
+    """
+
+    buffers: Mapping[str, str]  # each one's name and shape
+    sizes: str
+    answer: Formula
+    shapes: Sequence[Sizes]  # the values of the sizes to try
+    _: KW_ONLY
+    tolerance: Formula | None = None  # by default, a few roundings of the largest number in sight
+    prepare: Formula | None = None  # turns random inputs into a tuple of valid ones
+    mistakes: Mapping[str, Formula] = field(default_factory=dict)  # a diagnosis, and the result that earns it
+    budgets: tuple[Budget, ...] = ()
+    _optional_shapes: frozenset[Sizes] = frozenset()  # large ones, which Python runs only if it has time
+    _has_huge_values: bool = False  # it is also tried on numbers near the top of float32's range
+
+    def __post_init__(self) -> None:
+        texts = [self.sizes, *self.buffers.values()] if isinstance(self.buffers, Mapping) else []
+        if len(texts) < 2 or not all(isinstance(text, str) for text in texts):
+            raise TypeError('a task begins with buffers and sizes, such as {"a": "M N", "out": "N M"}, "M N"')
+        object.__setattr__(self, "buffers", {name: _tidied(text) for name, text in self.buffers.items()})
+        self.buffer_shapes((1,) * len(self.sizes.split()))  # which raises if an axis cannot be understood
+        if not callable(self.answer):
+            raise TypeError(f"answer must be a function of the inputs, not a {type(self.answer).__name__}")
+        shapes = {checked_sizes(self, sizes) for sizes in self.shapes}
+        if not shapes:
+            raise ValueError("a task needs at least one shape to try")
+        smallest_first = sorted(shapes, key=lambda sizes: (math.prod(sizes), sizes))
+        object.__setattr__(self, "shapes", smallest_first)
+
+    def __repr__(self) -> str:
+        return f"Task for kernels of ({', '.join(self.parameters)}), on {len(self.shapes)} shapes"
+
+    @property
+    def parameters(self) -> list[str]:
+        return [*self.buffers, *self.sizes.split()]
+
+    def named(self, sizes: Sizes) -> dict[str, int]:
+        return dict(zip(self.sizes.split(), sizes, strict=True))
+
+    def buffer_shapes(self, sizes: Sizes) -> list[Shape]:
+        named = self.named(sizes)
+        return [tuple(_axis_length(axis, named) for axis in text.split()) for text in self.buffers.values()]
+
+    def work(self, sizes: Sizes) -> int:
+        """A guess at how many steps a kernel takes.
+
+        That is the product of the sizes, but no less than a pass over any one buffer. Sizes that depend on
+        each other multiply to far too much, so it is capped at what a product of so many elements would take.
+        """
+        elements = [math.prod(shape) for shape in self.buffer_shapes(sizes)]
+        return max(*elements, min(math.prod(sizes), int(sum(elements) ** 1.5)))
+
+    def within(
+        self,
+        sizes: Sizes,
+        *,
+        multiplies: int | None = None,
+        scalar_multiplies: int | None = None,
+        gathers: int | None = None,
+        loads: int | None = None,
+        misses: int | None = None,
+        cache: Cache | None = None,
+    ) -> "Task":
+        """The same task, with the further demand that a run at `sizes` stays within these counts."""
+        sizes = checked_sizes(self, sizes)
+        if self.work(sizes) > limits.TRACED_TERMS:
+            raise LimitError(
+                f"{sizes} is too large for a budget: a run may take about {limits.TRACED_TERMS:,} steps",
+                limit=limits.TRACED_TERMS,
+                given=self.work(sizes),
+            )
+        asked = {
+            "multiplies": multiplies,
+            "scalar_multiplies": scalar_multiplies,
+            "gathers": gathers,
+            "loads": loads,
+            "misses": misses,
+        }
+        cache = None if misses is None else checked_cache(cache)
+        budgets = [
+            Budget(sizes, what, whole_number(most, what, least=0), cache)
+            for what, most in asked.items()
+            if most is not None
+        ]
+        if not budgets:
+            raise TypeError(f"within needs a budget: one or more of {', '.join(asked)}")
+        return replace(
+            self,
+            shapes=[*self.shapes, sizes],
+            budgets=(*self.budgets, *budgets),
+            _optional_shapes=self._optional_shapes - {sizes},
+        )
+
+
+def sizes_in_words(task: Task, sizes: Sizes) -> str:
+    return ", ".join(f"{name} = {size}" for name, size in task.named(sizes).items())
+
+
+def checked_sizes(task: Task, given: object, max_elements: int = limits.CHECKED_ELEMENTS) -> Sizes:
+    names = task.sizes.split()
+    if not isinstance(given, tuple | list) or len(given) != len(names):
+        raise ShapeError(f"a shape is a tuple of values for ({', '.join(names)}), not {given!r}")
+    sizes = tuple(whole_number(size, name) for size, name in zip(given, names, strict=True))
+    shapes = task.buffer_shapes(sizes)
+    for (name, text), shape in zip(task.buffers.items(), shapes, strict=True):
+        is_computed = not text.replace(" ", "").isalnum()  # an axis such as "H-R+1" can come to nothing
+        if is_computed and min(shape, default=1) < 1:
+            raise ShapeError(f"at sizes {sizes}, {name} would have shape {shape}", shapes=(shape,))
+    elements = sum(map(math.prod, shapes))
+    require_within(elements, max_elements, f"{sizes} is too large: the buffers' elements may number")
+    return sizes
+
+
+def _tidied(shape: str) -> str:
+    """A shape in which spaces, and nothing else, part the axes: "H - R + 1, W" becomes "H-R+1  W"."""
+    shape = re.sub(r" *(//|[-+*]) *", r"\1", shape)
+    shape = re.sub(r"\( +", "(", shape)
+    shape = re.sub(r" +\)", ")", shape)
+    return shape.replace(",", " ")
+
+
+def _quotient(x: int, y: int) -> int:
+    return x // y if y else 0
+
+
+_OPERATORS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.FloorDiv: _quotient}
+
+
+def _axis_length(axis: str, sizes: Mapping[str, int]) -> int:
+    """The value of an axis such as "H-R+1"."""
+
+    def value(node: ast.AST) -> int:
+        match node:
+            case ast.Constant(int(number)):
+                return number
+            case ast.Name(name) if name in sizes:
+                return sizes[name]
+            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+                return _OPERATORS[type(op)](value(left), value(right))
+        raise SyntaxError
+
+    if axis in sizes:
+        return sizes[axis]
+    try:
+        return value(ast.parse(axis, mode="eval").body)
+    except SyntaxError:
+        made_of = f"the sizes {' '.join(sizes)!r}, whole numbers, and + - * //"
+        raise ShapeError(f"a buffer's shape uses {axis!r}, which is not made of {made_of}") from None

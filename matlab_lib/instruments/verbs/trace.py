@@ -1,0 +1,60 @@
+"""Runs a kernel in Python, and records each access and each operation on data."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from io import StringIO
+from itertools import permutations
+from numbers import Real
+
+import numpy as np
+
+from ...inputs import as_float32, require_within
+from ...kernels.naming import Kernel
+from ...products import first_rounded
+from .. import engines
+from ..analysis import limits
+from ..analysis.arguments import Arguments, count_elements
+from ..analysis.program import Program, analyse
+from ..probes.trace import ADVICE, Recorder, Trace, require_traceable
+
+
+def trace(kernel: Kernel, *args: object) -> Trace:
+    """Run `kernel` on copies of `args` and record each access and each operation on data."""
+    require_traceable(count_elements(args))
+    program = analyse(kernel)
+    binding = engines.bind_arguments(program, args)
+    require_within(binding.terms, limits.TRACED_TERMS, "trace takes M * N * K", ADVICE)
+    result = traced(program, binding.arguments())
+    arrays = {name: value for name, value in binding.given.items() if not isinstance(value, Real)}
+    return replace(result, notes=(*_sharing_notes(result, arrays), *_rounding_notes(arrays)))
+
+
+def traced(program: Program, arguments: Arguments, output: StringIO | None = None) -> Trace:
+    recorder = Recorder()
+    plan = engines.InPython(limits.TRACE_SECONDS, limits.TRACED_LINES, output)
+    outcome = engines.run(program, arguments, plan, recorder)
+    result = None
+    if isinstance(outcome.returned, list | np.ndarray | Real):
+        with suppress(TypeError, ValueError):  # a list of something other than numbers is no result
+            result = as_float32(outcome.returned, "the result")
+    return replace(recorder.trace(program.name), result=result, result_memory=outcome.returned_memory)
+
+
+def _sharing_notes(result: Trace, arrays: dict[str, object]) -> Iterator[str]:
+    """Each argument is copied, so a write to one that shares memory with another does not show in both."""
+    for (name, array), (other_name, other) in permutations(arrays.items(), 2):
+        are_arrays = isinstance(array, np.ndarray) and isinstance(other, np.ndarray)
+        is_shared = array is other or (are_arrays and np.shares_memory(array, other))
+        if is_shared and any(access.is_write and access.buffer == name for access in result.accesses):
+            yield (
+                f"Note: {name} and {other_name} share memory, but each was copied, "
+                f"so {other_name} never saw the writes to {name}."
+            )
+
+
+def _rounding_notes(arrays: dict[str, object]) -> Iterator[str]:
+    for name, array in arrays.items():
+        number = first_rounded(array)
+        if number is not None:
+            yield f"Note: {name} holds {number:,}, which float32 rounds to {int(np.float32(number)):,}."
