@@ -59,6 +59,7 @@ class Job:
     size_names: Sequence[str] = ()
     has_output: bool = False
     is_verbatim: bool = False  # the reader chose the values for this very kernel, so their roles are unknown
+    terms: int = 0  # M * N * K, if it is known to be a plain product. Limits go by this
 
     def positions(self, role: Role) -> range:
         """Where the values with this role are."""
@@ -79,7 +80,6 @@ class Binding:
     order: tuple[int, ...]  # for each parameter, the position of its value in the job
     names: list[str]  # of those parameters
     is_shaped: bool
-    terms: int = 0  # M * N * K, if the job is known to be a plain product
 
     @property
     def given(self) -> dict[str, object]:
@@ -102,7 +102,7 @@ class Binding:
                     output_buffer = buffers
                 buffers += 1
             arguments.append(value)
-        return Arguments(tuple(arguments), self.order, self.terms, output_buffer)
+        return Arguments(tuple(arguments), self.order, self.job.terms, output_buffer)
 
 
 def fitting_forms(program: Program, job: Job) -> list[Binding]:
@@ -165,23 +165,25 @@ def _mismatch(program: Program, count: int) -> TypeError:
 
 
 def product_job(A: object, B: object, C: object, M: int, N: int, K: int) -> Job:
-    return Job((A, B, C, M, N, K), "MNK", has_output=True)
+    return Job((A, B, C, M, N, K), ["M", "N", "K"], has_output=True, terms=M * N * K)
 
 
 def job_in(program: Program, args: Sequence[object]) -> Job:
     """The job that a reader means by these arguments to a verb such as `trace`. Nothing large is copied."""
     names = program.parameter_names(len(args))
     shapes = _array_shapes(args, names)
-    sizes = _trailing_sizes(args, len(shapes))
+    sizes = [int(arg) for arg in args[len(shapes) :] if isinstance(arg, Integral)]
+    terms = _product_terms(program, names, shapes, sizes)
 
     # Arrays and then their sizes, as from `ml.operands`, can be passed on in any form.
     lengths = {length for shape in shapes for length in shape}
     is_arrays_then_sizes = bool(sizes) and len(shapes) + len(sizes) == len(args) and set(sizes) <= lengths
     if is_arrays_then_sizes and (not names or len(args) == 6 or names[0] in program.uses.sizes):
-        return Job(args, "MNK" if len(sizes) == 3 else "?" * len(sizes), has_output=True)
+        size_names = ["M", "N", "K"] if len(sizes) == 3 else ["unnamed"] * len(sizes)
+        return Job(args, size_names, has_output=True, terms=terms)
 
     if names is not None:
-        return Job(args, is_verbatim=True)
+        return Job(args, is_verbatim=True, terms=terms)
 
     # The matrices of a product are enough, because the output and the sizes follow from them.
     if len(shapes) == len(args) and (product := _product_sizes(shapes)):
@@ -196,11 +198,8 @@ def job_in(program: Program, args: Sequence[object]) -> Job:
     raise _mismatch(program, len(args))
 
 
-def product_terms(program: Program, args: Sequence[object], binding: Binding) -> int:
-    """M * N * K if a verb's arguments are those of a plain product, and otherwise 0. Limits go by it."""
-    names = program.parameter_names(len(args))
-    shapes = _array_shapes(args, names)
-    sizes = _trailing_sizes(args, len(shapes))
+def _product_terms(program: Program, names: list[str] | None, shapes: list[Shape], sizes: list[int]) -> int:
+    """M * N * K if arrays of these shapes, and these sizes, look like a plain product's. Otherwise 0."""
     if names and len(shapes) == len(sizes) == 3:
         M, N, K = sizes
         has_room = [math.prod(shape) for shape in shapes] == [M * K, K * N, M * N]
@@ -208,9 +207,9 @@ def product_terms(program: Program, args: Sequence[object], binding: Binding) ->
     product = _product_sizes(shapes)
     if not product:
         return 0
-    is_rearranged = names is None and len(sizes) in (0, 3)
+    is_rearranged = names is None and len(sizes) == 3
     has_answer = len(shapes) == 3 or program.uses.returns
-    looks_like_product = binding.is_shaped and program.uses.loop_depth >= 3 and has_answer
+    looks_like_product = program.uses.shaped_by and program.uses.loop_depth >= 3 and has_answer
     return math.prod(product) if is_rearranged or looks_like_product else 0
 
 
@@ -222,10 +221,6 @@ def _array_shapes(args: Sequence[object], names: list[str] | None) -> list[Shape
         elif not isinstance(arg, Real):
             shapes.append(as_float32(arg, names[at] if names else "an argument").shape)
     return shapes
-
-
-def _trailing_sizes(args: Sequence[object], arrays: int) -> list[int]:
-    return [int(arg) for arg in args[arrays:] if isinstance(arg, Integral)]
 
 
 def _product_sizes(shapes: list[Shape]) -> tuple[int, int, int] | None:

@@ -1,7 +1,8 @@
 """Chooses the form in which a kernel is called.
 
-That is the first of `analysis.forms.FORMS` that fits. The kernel's source says which forms do. Where Python
-has not kept the source, as at a plain prompt, a dry run stands in for it, and so the choice is made here.
+That is the first of `analysis.forms.FORMS` that fits, going by the kernel's source. Where Python has not kept
+the source, as at a plain prompt, only a dry run can show that flat arrays will not do. So the choice is made
+here, where kernels can be run.
 """
 
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...errors import BoundsError
-from ..analysis.forms import Binding, Job, fitting_forms, job_in, product_terms
+from ..analysis.forms import Binding, Job, fitting_forms, job_in
 from ..analysis.memory import Memory
 from ..analysis.program import Program
 from .running import dry_run_error
@@ -22,15 +23,15 @@ def bind(program: Program, job: Job) -> Binding:
     """It raises TypeError if the kernel's parameters fit no form."""
     bindings = fitting_forms(program, job)
     first = bindings[0]
-    if program.uses.is_complete or first.is_shaped:
+    if program.uses.is_complete or first.is_shaped or not _fails_at_once(program, first):
         return first
-    return next((binding for binding in bindings if not _fails_at_once(program, binding)), first)
+    shaped = next(binding for binding in [*bindings, replace(first, is_shaped=True)] if binding.is_shaped)
+    return first if _fails_at_once(program, shaped) else shaped
 
 
 def bind_arguments(program: Program, args: Sequence[object]) -> Binding:
     """The same, for whatever arguments a reader gave to a verb such as `trace`."""
-    binding = bind(program, job_in(program, args))
-    return replace(binding, terms=product_terms(program, args, binding))
+    return bind(program, job_in(program, args))
 
 
 def _fails_at_once(program: Program, binding: Binding) -> bool:

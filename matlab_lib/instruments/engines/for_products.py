@@ -12,7 +12,7 @@ from ...kernels.naming import Kernel
 from ...machine import HAS_COMPILER
 from ..analysis import limits
 from ..analysis.arguments import Arguments, converted
-from ..analysis.forms import product_job
+from ..analysis.forms import Job, product_job
 from ..analysis.program import analyse
 from . import native
 from .binding import bind
@@ -51,18 +51,20 @@ class CheckedProduct:
     def multiply(self, lefts: Sequence[np.ndarray], rights: Sequence[np.ndarray], C: np.ndarray) -> None:
         """Fill in each `C[n]` with `lefts[n] @ rights[n]`. All the products have one shape."""
         (M, K), N = lefts[0].shape, rights[0].shape[1]
-        binding = replace(self._binding, terms=M * N * K)
         zeros = converted("c", np.zeros((M, N), np.float32))
         # A matrix that the batch repeats is one Memory, and so is sent to the worker once.
         memories = {id(matrix): converted("", matrix) for matrix in (*lefts, *rights)}
         cases = [
-            binding.arguments([memories[id(A)], memories[id(B)], zeros, M, N, K], output=2)
+            self._arguments(product_job(memories[id(A)], memories[id(B)], zeros, M, N, K))
             for A, B in zip(lefts, rights, strict=True)
         ]
-        outcomes = run_each(self._program, cases, _plan(binding.terms, len(cases)))
+        outcomes = run_each(self._program, cases, _plan(M * N * K, len(cases)))
         for result, case, outcome in zip(C, cases, outcomes, strict=True):
             result[...] = outcome.answer(case, (M, N))
             self._require_stored(result, case, outcome)
+
+    def _arguments(self, job: Job) -> Arguments:
+        return replace(self._binding, job=job).arguments(output=2)
 
     def _require_stored(self, result: np.ndarray, case: Arguments, outcome: Outcome) -> None:
         """Refuse a kernel that is given an output, leaves it as zeros, and returns its answer instead."""

@@ -91,7 +91,7 @@ def profile(kernel: Kernel, *args: object, cache: Cache | Sequence[Cache] | None
     args = args or tuple(case_of(tasks.product, DEFAULT_SIZES).args)
     program = analyse(kernel)
     binding = engines.bind_arguments(program, args)
-    require_within(binding.terms, limits.PROFILED_TERMS, "profile takes M * N * K", "That is 1024 cubed.")
+    require_within(binding.job.terms, limits.PROFILED_TERMS, "profile takes M * N * K", "That is 1024 cubed.")
     arguments = binding.arguments()
 
     with lazy.display.progress_bar(_BAR_STEPS, "profiling") as bar:

@@ -30,7 +30,9 @@ def simulate(
     caches = checked_levels(this_machine().caches[0] if cache is None else cache)
     program = analyse(kernel)
     binding = engines.bind_arguments(program, args)
-    require_within(binding.terms, limits.SIMULATED_TERMS, "simulate takes M * N * K", "That is 2048 cubed.")
+    require_within(
+        binding.job.terms, limits.SIMULATED_TERMS, "simulate takes M * N * K", "That is 2048 cubed."
+    )
     arguments = binding.arguments()
     result = simulated(program, arguments, caches, _plan(arguments, len(caches), time_limit))
     return replace(result, notes=this_machine().cache_notes) if cache is None else result

@@ -24,7 +24,7 @@ def trace(kernel: Kernel, *args: object) -> Trace:
     require_traceable(count_elements(args))
     program = analyse(kernel)
     binding = engines.bind_arguments(program, args)
-    require_within(binding.terms, limits.TRACED_TERMS, "trace takes M * N * K", ADVICE)
+    require_within(binding.job.terms, limits.TRACED_TERMS, "trace takes M * N * K", ADVICE)
     result = traced(program, binding.arguments())
     arrays = {name: value for name, value in binding.given.items() if not isinstance(value, Real)}
     return replace(result, notes=(*_sharing_notes(result, arrays), *_rounding_notes(arrays)))
