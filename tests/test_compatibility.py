@@ -1,48 +1,62 @@
-"""Every name, argument and command of a release keeps working. `make test-released` runs its notebooks."""
+"""Every name, argument and command of each release keeps working. `make test-released` runs its notebooks."""
 
-import inspect
 import json
-import re
-import subprocess
-import sys
 
-import numpy as np
 import pytest
-from helpers import ROOT, A, B
+from helpers import ROOT
+from released import interface
+from released.interface import evaluate
 
 import matlab_lib as ml
-import matlab_lib.saving
 
-RELEASED = json.loads((ROOT / "tests/released/0.1.0/api.json").read_text(encoding="utf-8"))
+RELEASES = {
+    path.parent.name: json.loads(path.read_bytes()) for path in sorted(ROOT.glob("tests/released/*/api.json"))
+}
+MAKEFILE = (ROOT / "Makefile").read_text(encoding="utf-8")
 
 
-def parameters(function):
-    """Each parameter's name and kind, and its default if it has one."""
-    return [
-        [p.name, p.kind.name, *([] if p.default is p.empty else [repr(p.default)])]
-        for p in inspect.signature(function).parameters.values()
+def each_released(section):
+    """Runs a test on each entry of this section, in each release that has the section."""
+    entries = [
+        pytest.param(name, released, id=f"{version} {name}")
+        for version, api in RELEASES.items()
+        for name, released in api.get(section, {}).items()
     ]
+    assert entries, section
+    return pytest.mark.parametrize(("name", "released"), entries)
 
 
-@pytest.mark.parametrize("name", RELEASED["calls"])
-def test_a_released_call_takes_what_it_took(name):
-    old, new = RELEASED["calls"][name], parameters(eval(name, {"ml": ml}))
-    by_position = [p for p in old if p[1] != "KEYWORD_ONLY"]
-    assert new[: len(by_position)] == by_position
-    assert [p for p in old if p not in new] == []
-    assert [p for p in new if p not in old and len(p) == 2 and not p[1].startswith("VAR")] == []
+def all_released(section):
+    return sorted({name for api in RELEASES.values() for name in api.get(section, [])})
 
 
-@pytest.mark.parametrize("module", RELEASED["exports"])
-def test_released_names_are_still_exported(module):
-    found = eval(module, {"ml": ml})
-    assert set(RELEASED["exports"][module]) <= set(found.__all__) <= set(dir(found))
+@each_released("calls")
+def test_a_released_call_takes_what_it_took(name, released):
+    today = interface.parameters(evaluate(name))
+    by_position = [p for p in released if p[1] not in ("KEYWORD_ONLY", "VAR_KEYWORD")]
+    assert today[: len(by_position)] == by_position
+    assert [p for p in released if p not in today] == []
+    without_default = [p for p in today if len(p) == 2 and not p[1].startswith("VAR")]
+    assert [p for p in without_default if p not in released] == []
 
 
-@pytest.mark.parametrize("expression", RELEASED["attributes"])
-def test_a_released_result_has_what_it_had(expression):
-    result = eval(expression, {"ml": ml, "np": np, "ijk": ml.kernels.ijk, "args": ml.operands(A, B)})
-    assert [name for name in RELEASED["attributes"][expression] if not hasattr(result, name)] == []
+@each_released("exports")
+def test_released_names_are_still_exported(name, released):
+    module = evaluate(name)
+    assert set(released) <= set(module.__all__) <= set(dir(module))
+
+
+@each_released("attributes")
+def test_a_released_result_has_what_it_had(name, released):
+    if "autograde" in name:
+        pytest.importorskip("nbgrader")
+    result = evaluate(name)
+    assert [field for field in released if not hasattr(result, field)] == []
+
+
+@each_released("exercises")
+def test_a_released_exercise_is_judged_on_the_same_answers(name, released):
+    assert interface.answer_names(name) == released
 
 
 @pytest.mark.parametrize(
@@ -58,9 +72,25 @@ def test_an_error_is_caught_and_made_as_before(error, base):
     assert issubclass(error, base) and str(error("my words")) == "my words"
 
 
-def test_make_targets_and_flags():
-    targets = re.findall(r"(?m)^([a-z-]+):", (ROOT / "Makefile").read_text(encoding="utf-8"))
-    assert set(RELEASED["make"]) <= set(targets)
-    usage = subprocess.check_output([sys.executable, "-m", "matlab_lib", "--help"], text=True)
-    assert "--no-launch" in usage and "folder" in usage
-    assert callable(matlab_lib.saving.pre_save_hook)
+@each_released("commands")
+def test_a_released_command_takes_its_flags(name, released):
+    assert set(released) <= set(interface.command_words(name))
+
+
+@pytest.mark.parametrize("target", all_released("make"))
+def test_a_released_make_target_is_there(target):
+    assert target in interface.make_recipes(MAKEFILE)
+
+
+@each_released("make_variables")
+def test_a_released_make_variable_reaches_its_targets(name, released):
+    recipes = interface.make_recipes(MAKEFILE)
+    assert f"$({name})" in MAKEFILE
+    assert [target for target in released if f"$({name})" not in recipes[target]] == []
+
+
+@pytest.mark.parametrize("variable", all_released("environment"))
+def test_a_timing_still_reads_a_released_environment_variable(variable, monkeypatch):
+    monkeypatch.setenv(variable, "nonsense")
+    with pytest.raises(ValueError, match=variable):
+        ml.stopwatch([ml.kernels.ijk], [[1]], [[1]])
