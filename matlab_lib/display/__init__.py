@@ -1,15 +1,20 @@
-"""Draws results, and computes none. The widget libraries are slow to import, so they load on first use."""
+"""Draws results, and computes none. The rest of the library draws only through the names in this file.
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+A trace becomes a player in three steps. script.py turns it into plain data, still.py draws one frame of that
+as SVG, and player.py sends the same data to the JavaScript that plays it. The widget libraries are slow to
+import, so the files that need them are imported on first use.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from ..cache import Cache
 from ..instruments import interrupts
+from ..instruments.probes.trace import Trace
 from . import plots
-from .profile import as_html as profile_as_html
-from .profile import as_text as profile_as_text
+from .profile import profile_as_html, profile_as_text
 from .report import comparison
-from .view import draw as draw_view
+from .view import draw_view
 
 if TYPE_CHECKING:
     from .controls import Explorer
@@ -29,7 +34,11 @@ __all__ = [
 
 
 def show(
-    trace: Any, *, cache: Cache | None = None, at: int | None = None, step: str | None = None
+    trace: Trace | Sequence[Trace] | Mapping[str, Trace],
+    *,
+    cache: Cache | None = None,
+    at: int | None = None,
+    step: str | None = None,
 ) -> "Player":
     """Play a trace, or a list or dict of two side by side on one clock.
 
@@ -42,7 +51,7 @@ def show(
     return Player(trace, cache, at, step)
 
 
-def explore(function: Callable, **ranges: Any) -> "Explorer":
+def explore(function: Callable[..., object], **ranges: object) -> "Explorer":
     """Controls for the parameters of a function that returns a player or a picture.
 
     `(low, high)` or `(low, high, step)` makes a slider, a list a menu, and a string a text box. Each starts

@@ -1,4 +1,8 @@
-"""What each operation did to the cache, and the same in words."""
+"""Follows which cache line is in each slot as a run goes by, and says in words what each operation did.
+
+The cache model has already decided every hit and miss. This adds what a reader wants to see: which line was
+evicted, and how much of it had been used. replay.js follows the slots in the same way.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -7,70 +11,72 @@ from typing import NamedTuple
 from .board import Placement
 
 
-class Touch(NamedTuple):
-    """One access to one line, as the cache model judged it."""
+class LineAccess(NamedTuple):
+    """One access to one cache line, as the cache model judged it."""
 
-    start: int  # the line's first element
-    slot: int
+    start: int  # the offset of the line's first element in its buffer
+    slot: int  # where in the cache the line is afterwards
     is_hit: bool
 
 
 @dataclass(eq=False)
-class Line:
-    """One stay of a line in the cache."""
+class ResidentLine:
+    """A cache line from its fetch to its eviction. If it is fetched again, that is another object."""
 
     buffer: int
     start: int
-    used: set[int] = field(default_factory=set)  # which of its floats
+    used: set[int] = field(default_factory=set)  # the floats that have been accessed, counted from `start`
 
 
-class Event(NamedTuple):
+class CacheEvent(NamedTuple):
     slot: int
     is_hit: bool
-    line: Line
-    evicted: Line | None
+    line: ResidentLine
+    evicted: ResidentLine | None
 
 
-class Slots:
-    """The line in each slot, as the touches of a run go by."""
+class CacheSlots:
+    def __init__(self, line_floats: int) -> None:
+        self.line_floats = line_floats
+        self.lines: dict[int, ResidentLine] = {}  # by slot
 
-    def __init__(self, floats: int) -> None:
-        self.floats = floats
-        self.lines: dict[int, Line] = {}
-
-    def touch(self, buffer: int, offsets: Sequence[int], touches: Iterable[Touch]) -> list[Event]:
+    def apply(self, buffer: int, offsets: Sequence[int], accesses: Iterable[LineAccess]) -> list[CacheEvent]:
+        """Move on by one operation, which accessed these offsets of `buffer`."""
         events = []
-        for start, slot, is_hit in touches:
+        for start, slot, is_hit in accesses:
             evicted = None
             if not is_hit:
                 evicted = self.lines.get(slot)
-                self.lines[slot] = Line(buffer, start)
+                self.lines[slot] = ResidentLine(buffer, start)
             line = self.lines[slot]
-            line.used.update(offset - start for offset in offsets if start <= offset < start + self.floats)
-            events.append(Event(slot, is_hit, line, evicted))
+            line.used.update(offset - start for offset in offsets if 0 <= offset - start < self.line_floats)
+            events.append(CacheEvent(slot, is_hit, line, evicted))
         return events
 
 
-def caption(events: list[Event], places: list[Placement], floats: int) -> str:
+def caption(events: list[CacheEvent], places: list[Placement], line_floats: int) -> str:
     """One operation's misses, or its hits if it had none."""
 
-    def size(line: Line) -> int:
-        return min(floats, places[line.buffer].size - line.start)
+    def size(line: ResidentLine) -> int:
+        return min(line_floats, places[line.buffer].size - line.start)  # a buffer can end in mid-line
 
-    def names(lines: list[Line]) -> str:
-        each = [f"{places[x.buffer].name}[{x.start}..{x.start + size(x) - 1}]" for x in lines]
-        return " and ".join(each) if len(each) <= 2 else f"{each[0]} and {len(each) - 1} more lines"
+    def listed(lines: list[ResidentLine]) -> str:
+        names = [f"{places[line.buffer].name}[{line.start}..{line.start + size(line) - 1}]" for line in lines]
+        if len(names) > 2:
+            return f"{names[0]} and {len(names) - 1} more lines"
+        return " and ".join(names)
 
     if not events:
         return ""
     fetched = [event.line for event in events if not event.is_hit]
+    evicted = [event.evicted for event in events if event.evicted]
+    subjects = fetched or [event.line for event in events]
+    verb = "is" if len(subjects) == 1 else "are"
     if not fetched:
-        return (
-            f"{names([event.line for event in events])} {'is' if len(events) == 1 else 'are'} in the cache."
-        )
-    words = f"{names(fetched)} {'is' if len(fetched) == 1 else 'are'} fetched."
-    if evicted := [event.evicted for event in events if event.evicted]:
+        return f"{listed(subjects)} {verb} in the cache."
+    words = f"{listed(fetched)} {verb} fetched."
+    if evicted:
         used = sum(len(line.used) for line in evicted)
-        subject = "It evicts" if len(fetched) == 1 else "They evict"
-        words += f" {subject} {names(evicted)}, with {used} of {sum(map(size, evicted))} floats used."
+        evicts = "It evicts" if len(fetched) == 1 else "They evict"
+        words += f" {evicts} {listed(evicted)}, with {used} of {sum(map(size, evicted))} floats used."
     return words

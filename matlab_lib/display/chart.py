@@ -1,4 +1,8 @@
-"""A Matplotlib figure as an image that follows JupyterLab's theme. Matplotlib loads on first use."""
+"""Turns a Matplotlib figure into an SVG image that follows JupyterLab's theme.
+
+A chart is drawn in the light colours. In its SVG, each of those is then replaced by a CSS variable that has a
+dark value too. Matplotlib is slow to import, so it loads on first use.
+"""
 
 import io
 import re
@@ -10,15 +14,14 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import KernelError
 from ..instruments import interrupts
-from ..machine import measured
 from . import slides
-from .drawing import THEME, image, printable, theme_rules
+from .drawing import THEME, image, measured_html, printable, theme_rules
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Charts compare kernels, not buffers, so they keep clear of the colours of a, b and c.
-_COLOURS = THEME | {
+_LIGHT_AND_DARK = THEME | {
     "bar": ("#66727f", "#8794a1"),
     "faint": ("#c5ccd3", "#3f464e"),
     "grid": ("#e6e9ec", "#292d32"),
@@ -26,12 +29,13 @@ _COLOURS = THEME | {
     "indigo": ("#4a5fc1", "#a3b0ff"),
     "olive": ("#7d7020", "#cfc46a"),
 }
-# A chart is drawn in the light colours, and each is then replaced by the variable of its name.
-COLOUR = {name: light for name, (light, _) in _COLOURS.items()}
+COLOUR = {name: light for name, (light, _) in _LIGHT_AND_DARK.items()}
 WIDTH = 740  # pixels, at 100 to the inch
 LEAST_WIDTH = 520  # at which its text is 9 pixels high
+_RASTER_DPI = 130
 
 _INKED = ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color")
+# Any, because Matplotlib types its settings by a list of their names that differs between its versions.
 _STYLE: Any = dict.fromkeys(_INKED, COLOUR["ink"]) | {
     "font.size": 9.5,
     "font.family": ["DejaVu Sans", "sans-serif"],
@@ -42,7 +46,7 @@ _STYLE: Any = dict.fromkeys(_INKED, COLOUR["ink"]) | {
     "text.parse_math": False,
     "svg.fonttype": "none",
     "svg.image_inline": True,
-    "svg.hashsalt": "the same each time",
+    "svg.hashsalt": "the same each time",  # or the ids in the SVG would be random
 }
 
 
@@ -55,8 +59,9 @@ class Chart:
     @property
     def png(self) -> bytes:
         """In the light colours."""
+        file = io.BytesIO()
         with interrupts.held():
-            self._figure.savefig(file := io.BytesIO(), format="png", dpi=130)
+            self._figure.savefig(file, format="png", dpi=_RASTER_DPI)
         return file.getvalue()
 
     def save(self, path: slides.FilePath) -> None:
@@ -65,17 +70,16 @@ class Chart:
         slides.write(path, "a chart", {".svg": lambda: svg, ".png": lambda: self.png})
 
     def _repr_html_(self) -> str:
-        # The layout depends on the machine and its fonts, so comments around the image put it between the
-        # marks of a measured value.
-        return f"<!--{measured(f'-->{image(self._svg, LEAST_WIDTH, self.alt)}<!--')}-->"
+        # The layout depends on the machine and its fonts.
+        return measured_html(image(self._svg, LEAST_WIDTH, self.alt))
 
     def __repr__(self) -> str:
         return self.alt
 
 
-@interrupts.held()  # Matplotlib loads in pieces as it draws, and half a piece stays broken
+@interrupts.held()  # Matplotlib imports modules as it draws, and an interrupted import stays broken
 def chart(title: str, height: float, draw: Callable[["Figure"], None]) -> Chart:
-    """`height` is in inches."""
+    """`draw` fills in the figure, which already has its title. `height` is in inches."""
     if not find_spec("matplotlib"):  # as in a browser
         raise KernelError("A chart needs Matplotlib, and so needs the course installed on your computer.")
     from matplotlib import rc_context
@@ -88,15 +92,17 @@ def chart(title: str, height: float, draw: Callable[["Figure"], None]) -> Chart:
         figure.get_layout_engine().set(h_pad=0.08)  # type: ignore[union-attr, call-arg]
         draw(figure)
         no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        figure.savefig(file := io.StringIO(), format="svg", dpi=130, metadata=no_metadata)
+        file = io.StringIO()
+        figure.savefig(file, format="svg", dpi=_RASTER_DPI, metadata=no_metadata)
     return Chart(figure, _themed(file.getvalue()), title)
 
 
 def _themed(svg: str) -> str:
-    svg = printable(svg[svg.index("<svg") :])
+    """Matplotlib's SVG on one line, at our width, and with variables in place of the light colours."""
+    svg = printable(svg[svg.index("<svg") :])  # without the XML header
     svg = re.sub(r'width="[\d.]+pt" height="[\d.]+pt"', f'width="{WIDTH}"', svg, count=1)
     for name, light in COLOUR.items():
         svg = re.sub(f"(fill|stroke): {light}", rf"\1: var(--{name})", svg)
     svg = svg.replace(f'fill="{COLOUR["faint"]}"', 'style="fill: var(--faint)"')  # behind a hatch
     svg = re.sub(r"\s*\n\s*", " ", svg)
-    return svg.replace("</style>", f"{theme_rules(_COLOURS)}</style>", 1)
+    return svg.replace("</style>", f"{theme_rules(_LIGHT_AND_DARK)}</style>", 1)

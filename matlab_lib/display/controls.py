@@ -1,20 +1,20 @@
-"""Sliders and menus beside a player or a picture."""
+"""Sliders and menus above a player or a picture. Each change calls the reader's function again."""
 
 import inspect
 from collections.abc import Callable
 from html import escape
-from typing import Any
+from typing import cast
 
 import ipywidgets
 
 from ..view import View
-from .player import Bundle, Player, PlayerWidget, bundle
+from .player import Displayable, MimeBundle, Player, PlayerWidget, mime_bundle
 from .slides import FilePath
-from .view import draw
+from .view import draw_view
 
 
 class Explorer:
-    def __init__(self, function: Callable, ranges: dict[str, Any]) -> None:
+    def __init__(self, function: Callable[..., object], ranges: dict[str, object]) -> None:
         parameters = inspect.signature(function).parameters
         if unknown := ranges.keys() - parameters.keys():
             raise TypeError(f"{function.__name__} has no parameter called {min(unknown)}")
@@ -22,8 +22,10 @@ class Explorer:
         self.controls = {
             name: _control(name, spec, parameters[name].default) for name, spec in ranges.items()
         }
-        self._player, self._picture = PlayerWidget(), ipywidgets.HTML()
-        self._first = self._result()  # a mistake in the reader's function gets its traceback, once
+        # The function may return either kind of result, so both widgets are there, and one is left empty.
+        self._player = PlayerWidget()
+        self._picture = ipywidgets.HTML()
+        self._first = self._result()  # not caught, so a mistake in the reader's function gets its traceback
         self._display(self._first)
         for control in self.controls.values():
             control.observe(self._update, "value")
@@ -34,25 +36,32 @@ class Explorer:
     def save(self, path: FilePath) -> None:
         """Save the player or picture that the controls are now set to. The controls are left out."""
         result = self._result()
-        picture = draw(result) if isinstance(result, View) else result
+        picture = draw_view(result) if isinstance(result, View) else result
         if not hasattr(picture, "save"):
             raise TypeError(f"a {type(result).__name__} cannot be saved")
         picture.save(path)
 
-    def _result(self) -> Any:
-        result = self._function(**{name: control.value for name, control in self.controls.items()})
+    def _result(self) -> Displayable:
+        settings = {name: control.value for name, control in self.controls.items()}
+        result = self._function(**settings)
         if not hasattr(result, "_repr_html_"):
             raise TypeError(f"explore needs a player or a picture, but got a {type(result).__name__}")
-        return result
+        return cast(Displayable, result)
 
-    def _display(self, result: Any) -> None:
-        self._player.show = result.json if isinstance(result, Player) else ""
-        self._picture.value = "" if isinstance(result, Player) else result._repr_html_()
+    def _display(self, result: Displayable) -> None:
+        if isinstance(result, Player):
+            self._player.show = result.json
+            self._picture.value = ""
+        else:
+            self._player.show = ""
+            self._picture.value = result._repr_html_()
 
-    def _update(self, _: Any) -> None:
+    def _update(self, _change: object) -> None:
         try:
             self._display(self._result())
         except Exception as error:
+            # The reader's function can raise anything, and an error in a widget's callback would otherwise
+            # go only to JupyterLab's log. So it is shown in place of the picture.
             self._player.show = ""
             message = escape(f"{type(error).__name__}: {error}")
             self._picture.value = f'<div class="ml-problem" role="alert">{message}</div>'
@@ -60,12 +69,13 @@ class Explorer:
     def __repr__(self) -> str:
         return repr(self._first)
 
-    def _repr_mimebundle_(self, **_: Any) -> Bundle:
-        return bundle(self._player, self._first, within=self._box)
+    def _repr_mimebundle_(self, **_: object) -> MimeBundle:
+        return mime_bundle(self._player, self._first, within=self._box)
 
 
-def _control(name: str, spec: Any, default: Any) -> Any:
-    options: dict[str, Any] = {
+def _control(name: str, spec: object, default: object) -> ipywidgets.ValueWidget:
+    """A text box for a string, a slider for `(low, high)` or `(low, high, step)`, or a menu for choices."""
+    options: dict[str, object] = {
         "description": name.replace("_", " "),
         "layout": {"width": "250px"},
         "style": {"description_width": f"{max(60, 8 * len(name))}px"},
@@ -73,7 +83,8 @@ def _control(name: str, spec: Any, default: Any) -> Any:
     if default is not inspect.Parameter.empty:
         options["value"] = default
     if isinstance(spec, str):
-        return ipywidgets.Text(**{"value": spec} | options, continuous_update=False)
+        options.setdefault("value", spec)
+        return ipywidgets.Text(**options, continuous_update=False)
     if isinstance(spec, tuple) and len(spec) in (2, 3) and all(isinstance(end, int) for end in spec):
         limits = dict(zip(("min", "max", "step"), spec, strict=False))
         return ipywidgets.IntSlider(**limits, **options, continuous_update=False)

@@ -1,7 +1,10 @@
-"""The palette and the few SVG shapes that every picture is made of."""
+"""The palette and the few SVG shapes that every picture is made of.
+
+Each shape is a string of SVG, with lengths in pixels. Its `style` is a list of words such as "tint miss".
+Each word becomes a CSS class with the prefix "ml-", which drawing.css or the palette defines.
+"""
 
 import base64
-import math
 import re
 import textwrap
 from dataclasses import dataclass, replace
@@ -10,8 +13,7 @@ from html import escape
 from importlib.resources import files
 from typing import SupportsFloat
 
-import numpy as np
-
+from ..machine import measured
 from . import slides
 
 # One meaning for each colour, throughout the course. They are told apart with any colour blindness.
@@ -24,9 +26,14 @@ PALETTE = {
     "miss": "#e0402a",  # also whatever is wrong
 }
 WIDTH = 760  # what is left of a 900-pixel pane beside a cell's prompt
-SMALLEST_TYPE = 10  # pixels, so that a picture shown at LEAST_SCALE has none under 9
+PAIR_MARGIN = 16  # on each side of the middle, between two runs that play side by side
+SMALLEST_TYPE = 10  # so that a picture shown at LEAST_SCALE has no type under 9 pixels
 LEAST_SCALE = 0.92  # with less room than this, a picture scrolls
-MOST_CONDENSED = 0.7
+MOST_CONDENSED = 0.7  # the share of its natural width to which text may be squeezed
+TEXT_HEIGHT = 16  # from one line of text to the next
+CODE_LETTER = 7.3  # the width of a letter in the style "code"
+_CELL_FILL = 0.9  # the share of a cell's width that its text may take
+_MARGIN = 8  # round a picture
 
 # Each colour on JupyterLab's light theme, and on its dark one.
 THEME = {
@@ -47,16 +54,18 @@ def asset(name: str) -> str:
 @cache
 def stylesheet() -> str:
     colours = "".join(f".ml-{role}{{color:{colour}}}" for role, colour in PALETTE.items())
-    return asset("drawing.css").partition("*/")[2] + colours
+    _opening_comment, _, rules = asset("drawing.css").partition("*/")  # every stored picture has a copy
+    return rules + colours
 
 
 def theme_rules(colours: dict[str, tuple[str, str]]) -> str:
     """CSS variables for an SVG image.
 
     An image sees none of the page's styles, but does see its colour scheme, which JupyterLab sets with the
-    theme. It brings its own paper, so that it can be read wherever the two disagree.
+    theme. It brings its own background, so that it can be read wherever the two disagree.
     """
-    light, dark = ("".join(f"--{name}:{pair[n]};" for name, pair in colours.items()) for n in (0, 1))
+    light = "".join(f"--{name}:{colour};" for name, (colour, _) in colours.items())
+    dark = "".join(f"--{name}:{colour};" for name, (_, colour) in colours.items())
     return f":root{{{light}background:var(--paper)}}@media(prefers-color-scheme:dark){{:root{{{dark}}}}}"
 
 
@@ -71,62 +80,81 @@ def image(svg: str, least_width: float, alt: str) -> str:
     return f'<img alt="{escape(printable(alt))}" style="min-width:{least_width:.0f}px" src="{source}">'
 
 
+def measured_html(html: str) -> str:
+    """Mark all of `html` as depending on the computer, so that the notebook tests skip it.
+
+    Each of the two marks is put inside a comment, where a reader does not see it: <!--‹-->html<!--›-->
+    """
+    return "<!--" + measured(f"-->{html}<!--") + "-->"
+
+
 @dataclass(frozen=True, repr=False)
 class Picture:
     """A drawing, what it shows in words, and a summary for places where no picture can appear."""
 
-    body: str
-    width: float
+    body: str  # the shapes
+    width: float  # without the margin
     height: float
     alt: str
     summary: str
 
     def svg(self) -> str:
-        box = f"-8 -8 {self.width + 16:g} {self.height + 16:g}"
+        width, height = self._outer_size()
         return (
-            f'<svg xmlns="http://www.w3.org/2000/svg" class="ml-drawing" viewBox="{box}" '
-            f'width="{self.width + 16:g}">'
+            '<svg xmlns="http://www.w3.org/2000/svg" class="ml-drawing" '
+            f'viewBox="{-_MARGIN} {-_MARGIN} {width:g} {height:g}" width="{width:g}">'
             f"<style>{theme_rules(THEME)}{stylesheet()}</style>{self.body}</svg>"
         )
 
     def save(self, path: slides.FilePath) -> None:
         """Write it to an .svg file, in the light colours."""
-        slides.write(path, "this picture", {".svg": self._on_paper})
+        slides.write(path, "this picture", {".svg": self._standalone_svg})
 
-    def _on_paper(self) -> str:
-        """With its height, paper and spaces spelt out, which only a browser can do without."""
-        size = f'width="{self.width + 16:g}" height="{self.height + 16:g}"'
-        paper = f'<rect x="-8" y="-8" {size} fill="var(--paper)"/>'
-        opening = f'<svg xml:space="preserve" height="{self.height + 16:g}" '
-        svg = replace(self, body=paper + self.body).svg()
-        return slides.in_light_colours(svg.replace("<svg ", opening, 1))
+    def _outer_size(self) -> tuple[float, float]:
+        return self.width + 2 * _MARGIN, self.height + 2 * _MARGIN
+
+    def _standalone_svg(self) -> str:
+        """For programs other than a browser, which must be told the height, background and to keep spaces."""
+        width, height = self._outer_size()
+        size = f'width="{width:g}" height="{height:g}"'
+        background = f'<rect x="{-_MARGIN}" y="{-_MARGIN}" {size} fill="var(--paper)"/>'
+        svg = replace(self, body=background + self.body).svg()
+        svg = svg.replace("<svg ", f'<svg xml:space="preserve" height="{height:g}" ', 1)
+        return slides.in_light_colours(svg)
 
     def _repr_html_(self) -> str:
-        return image(self.svg(), (self.width + 16) * LEAST_SCALE, self.alt)
+        width, _ = self._outer_size()
+        return image(self.svg(), width * LEAST_SCALE, self.alt)
 
     def __repr__(self) -> str:
         return self.summary
 
 
 def number(value: SupportsFloat) -> str:
-    """Short enough for a cell: whole numbers in full, and others to three figures."""
+    """Short enough for a cell: below a million, whole numbers in full, and others to three figures."""
     value = float(value)
-    if math.isfinite(value) and (value.is_integer() or abs(value) >= 1000) and abs(value) < 1e6:
+    if abs(value) < 1e6 and (value.is_integer() or abs(value) >= 1000):
         return str(round(value))
-    return f"{value:.3g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
+    return f"{value:.3g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")  # 1e+06 is 1e6
 
 
-def _at(value: float) -> str:
+def shrink_indentation(source_line: str, divisor: int) -> str:
+    code = source_line.lstrip()
+    indentation = len(source_line) - len(code)
+    return " " * (indentation // divisor) + code
+
+
+def _px(value: float) -> str:
     return f"{round(value, 1):g}"
 
 
-def classes(names: str) -> str:
+def _classes(names: str) -> str:
     return " ".join(f"ml-{name}" for name in names.split())
 
 
 def rect(x: float, y: float, width: float, height: float, style: str) -> str:
-    size = f'width="{_at(width)}" height="{_at(height)}"'
-    return f'<rect class="{classes(style)}" x="{_at(x)}" y="{_at(y)}" {size}/>'
+    size = f'width="{_px(width)}" height="{_px(height)}"'
+    return f'<rect class="{_classes(style)}" x="{_px(x)}" y="{_px(y)}" {size}/>'
 
 
 def ems(content: str) -> float:
@@ -135,59 +163,54 @@ def ems(content: str) -> float:
 
 
 def text(
-    x: float, y: float, content: object, style: str = "", size: float = 0, condensed_to: float = 0
+    x: float, y: float, content: object, style: str = "", *, size: float = 0, condensed_to: float = 0
 ) -> str:
     """`y` is the baseline. `content` is escaped, so a reader's text stays text."""
-    options = f' class="{classes(style)}"' if style else ""
+    options = f' class="{_classes(style)}"' if style else ""
     if size:
-        options += f' font-size="{_at(size)}"'
+        options += f' font-size="{_px(size)}"'
     if condensed_to:
-        options += f' textLength="{_at(condensed_to)}" lengthAdjust="spacingAndGlyphs"'
-    return f'<text x="{_at(x)}" y="{_at(y)}"{options}>{escape(printable(str(content)), quote=False)}</text>'
+        options += f' textLength="{_px(condensed_to)}" lengthAdjust="spacingAndGlyphs"'
+    return f'<text x="{_px(x)}" y="{_px(y)}"{options}>{escape(printable(str(content)), quote=False)}</text>'
 
 
 def paragraph(top: float, width: float, content: str, style: str = "") -> tuple[str, float]:
-    """Text broken into lines, and where it ends."""
-    lines = textwrap.wrap(content, int(width / 6.5))
-    drawn = "".join(text(0, top + 16 * n + 12, line, style) for n, line in enumerate(lines))
-    return drawn, top + 16 * len(lines)
+    """Text broken into lines, and the y at which it ends. No text takes no room."""
+    lines = textwrap.wrap(content, int(width / 6.5))  # the width of an average letter
+    drawn = "".join(text(0, top + TEXT_HEIGHT * row + 12, line, style) for row, line in enumerate(lines))
+    return drawn, top + TEXT_HEIGHT * len(lines)
 
 
 def path(segments: list[Box], style: str) -> str:
     """Straight segments, each (x, y, dx, dy)."""
-    steps = "".join(f"M{_at(x)} {_at(y)}l{_at(dx)} {_at(dy)}" for x, y, dx, dy in segments)
-    return f'<path class="{classes(style)}" d="{steps}"/>'
+    steps = "".join(f"M{_px(x)} {_px(y)}l{_px(dx)} {_px(dy)}" for x, y, dx, dy in segments)
+    return f'<path class="{_classes(style)}" d="{steps}"/>'
 
 
 def least_cell(content: str) -> float:
     """The width of the narrowest cell in which this can be read."""
-    return ems(content) * SMALLEST_TYPE * MOST_CONDENSED / 0.9
+    return ems(content) * SMALLEST_TYPE * MOST_CONDENSED / _CELL_FILL
 
 
 def cell_text(x: float, y: float, width: float, height: float, content: str) -> str:
-    """`content` in the middle of a cell. Small type is condensed before it is made smaller still."""
-    room, length = width * 0.9, max(ems(content), 0.1)
-    roomy = min(13, height * 0.62, room / length)
-    size = max(roomy, min(SMALLEST_TYPE, room / (length * MOST_CONDENSED)))
-    condensed_to = room if size > room / length else 0
-    return text(x + width / 2, y + height / 2 + size * 0.36, content, "mid", size, condensed_to)
+    """`content` in the middle of a cell. At SMALLEST_TYPE, it is condensed before it is made any smaller."""
+    room = width * _CELL_FILL
+    length = max(ems(content), 0.1)
+    largest_plain = room / length
+    largest_condensed = room / (length * MOST_CONDENSED)
+    preferred = min(13, height * 0.62, largest_plain)
+    size = max(preferred, min(SMALLEST_TYPE, largest_condensed))
+    condensed_to = room if size > largest_plain else 0
+    baseline = y + height / 2 + size * 0.36  # half the height of a digit below the middle
+    return text(x + width / 2, baseline, content, "mid", size=size, condensed_to=condensed_to)
 
 
 def grid(x: float, y: float, rows: int, cols: int, width: float, height: float, role: str) -> str:
     """An empty grid of cells of `width` x `height`, framed in the colour of `role`."""
-    rules = [(x, y + row * height, cols * width, 0.0) for row in range(1, rows) if height >= 4]
-    rules += [(x + col * width, y, 0.0, rows * height) for col in range(1, cols) if width >= 4]
+    least_spacing = 4  # closer rules would merge into grey
+    rules: list[Box] = []
+    if height >= least_spacing:
+        rules += [(x, y + row * height, cols * width, 0) for row in range(1, rows)]
+    if width >= least_spacing:
+        rules += [(x + col * width, y, 0, rows * height) for col in range(1, cols)]
     return path(rules, "rule") + rect(x, y, cols * width, rows * height, f"frame {role}")
-
-
-def matrix(
-    x: float, y: float, values: np.ndarray, cell: float, role: str, marks: np.ndarray | None, mark: str
-) -> str:
-    """A 2-D array with its values. Where `marks` is true, the cell is drawn in the style `mark`."""
-    parts = [grid(x, y, values.shape[0], values.shape[1], cell, cell, role)]
-    for (row, col), value in np.ndenumerate(values):
-        left, top = x + col * cell, y + row * cell
-        if marks is not None and marks[row, col]:
-            parts.append(rect(left, top, cell, cell, mark or f"read {role}"))
-        parts.append(cell_text(left, top, cell, cell, number(value)))
-    return "".join(parts)

@@ -1,29 +1,34 @@
-"""Operations as rows of lanes, for the panel beside the source."""
+"""The lane panel, beside the source. It shows each operation as a label and a box for each lane's value."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..instruments.probes.trace import Operation
 from .drawing import ems, number
 
-TYPE_SIZE, LINE_HEIGHT = 11, 20
+TYPE_SIZE = 11
+LANE_HEIGHT = 20
+_BOLD_TYPE_SIZE = 1.14 * TYPE_SIZE  # bold type is as wide as plain type of this size
 _SIGNS = {"add": "+", "subtract": "−", "multiply": "×", "divide": "÷"}
-_NOT_CALLS = ("splat", "set", "minimum", "maximum", "negate")
+_PHRASES = {"splat": "splat into every lane", "set": "start from"}
+_LANE_BY_LANE = ("minimum", "maximum", "negate")  # never written as a call, even on a single value
 
 
-class Row(NamedTuple):
+class LaneRow(NamedTuple):
     label: str
-    role: str
+    role: str  # its colour in the palette
     values: list[str]  # one for each lane
 
 
 @dataclass(frozen=True)
-class Panel:
-    """Sizes that suit every row of a run, so that nothing moves while it plays."""
+class LanePanel:
+    """Sizes in pixels that suit every row of a run, so that nothing moves while it plays."""
 
     label_width: int
     lane_width: int
-    per_line: int  # a longer vector continues on the next line
+    per_line: int  # lanes side by side. A longer vector wraps, within its row
     row_height: int
 
     @property
@@ -31,46 +36,55 @@ class Panel:
         return self.label_width + self.per_line * self.lane_width
 
 
-def fit_panel(rows: list[Row], width: int) -> Panel:
-    labels = {row.label for row in rows}
-    values = {value for row in rows for value in row.values}
+def fit_panel(rows: list[LaneRow], width: int) -> LanePanel:
+    # A run repeats itself, so sets leave far less to measure.
+    longest_label = max(map(ems, {row.label for row in rows}), default=0)
+    longest_value = max(map(ems, {value for row in rows for value in row.values}), default=0)
+    label_width = min(round(_BOLD_TYPE_SIZE * longest_label) + 8, width // 2)  # the latest label is bold
+    lane_width = max(24, round(TYPE_SIZE * longest_value) + 8)
     lanes = max((len(row.values) for row in rows), default=1)
-    bold = 1.14 * TYPE_SIZE  # as the latest label is
-    label_width = min(round(bold * max(map(ems, labels), default=0)) + 8, width // 2)
-    lane_width = max(24, round(TYPE_SIZE * max(map(ems, values), default=0)) + 8)
     per_line = lanes
     while per_line > 1 and label_width + per_line * lane_width > width:
-        per_line = -(-per_line // 2)
-    lines = -(-lanes // per_line)
-    return Panel(label_width, lane_width, per_line, lines * LINE_HEIGHT + (3 if lines == 1 else 8))
+        per_line = math.ceil(per_line / 2)
+    lines = math.ceil(lanes / per_line)
+    gap = 3 if lines == 1 else 8
+    return LanePanel(label_width, lane_width, per_line, row_height=lines * LANE_HEIGHT + gap)
 
 
-def rows_of(op: Operation, role: str) -> list[Row]:
-    kind = op.kind.removeprefix("vector ")
-    values = [number(value) for value in op.values]
-    if op.memory:
-        return [Row(_access(kind, op.memory.name, list(op.offsets)), role, values)]
+def rows_of(operation: Operation, role: str) -> list[LaneRow]:
+    """One row for most operations, and two for those that do two things."""
+    kind = operation.kind
+    values = list(map(number, operation.values))
+    if operation.memory:
+        return [LaneRow(_access_label(kind, operation.memory.name, operation.offsets), role, values)]
     if kind == "fma":
-        products = [number(x * y) for x, y in zip(*op.operands[:2], strict=True)]
-        return [Row("fma: multiply lanes", role, products), Row("and add to the sums", role, values)]
+        left, right = operation.operands[:2]
+        products = [number(x * y) for x, y in zip(left, right, strict=True)]
+        return [LaneRow("fma: multiply lanes", role, products), LaneRow("and add to the sums", role, values)]
     if kind == "lane_sum":
-        lanes = [number(value) for value in op.operands[0]]
-        return [Row("lane sum: add up", role, lanes), Row("to one number", role, values)]
-    if not values:
-        return [Row(kind, role, ["…"])]
-    operands = [number(operand[0]) for operand in op.operands]
-    if op.kind in _SIGNS:
-        label = f" {_SIGNS[kind]} ".join(operands)
-    elif len(values) == 1 and op.kind == kind and kind not in _NOT_CALLS:
-        label = f"{kind}({', '.join(operands)})"
-    else:
-        label = {"splat": "splat into every lane", "set": "start from"}.get(kind, f"{kind}, lane by lane")
-    return [Row(label, role, values)]
+        lanes = list(map(number, operation.operands[0]))
+        return [LaneRow("lane sum: add up", role, lanes), LaneRow("to one number", role, values)]
+    if not values:  # NumPy worked on whole arrays, and the trace has no values for that
+        return [LaneRow(kind, role, ["…"])]
+    return [LaneRow(_arithmetic_label(operation), role, values)]
 
 
-def _access(kind: str, name: str, offsets: list[int]) -> str:
+def _access_label(kind: str, name: str, offsets: Sequence[int]) -> str:
     if len(offsets) == 1:
         return f"{kind} {name}[{offsets[0]}]"
     if kind in ("load", "store"):
         return f"{kind} {name}[{offsets[0]}..{offsets[-1]}]"
     return f"{kind} {name}[{offsets[0]}], stride {offsets[1] - offsets[0]}"
+
+
+def _arithmetic_label(operation: Operation) -> str:
+    """Scalars are spelt out, as in "2 × 3" or "sqrt(4)". Vectors get a phrase."""
+    kind = operation.kind
+    if kind in _PHRASES:
+        return _PHRASES[kind]
+    if kind.startswith("vector ") or kind in _LANE_BY_LANE or len(operation.values) > 1:
+        return f"{kind.removeprefix('vector ')}, lane by lane"
+    operands = [number(lanes[0]) for lanes in operation.operands]
+    if kind in _SIGNS:
+        return f" {_SIGNS[kind]} ".join(operands)
+    return f"{kind}({', '.join(operands)})"

@@ -1,47 +1,58 @@
-"""What a still draws on the board at one position. marks.js draws the same marks live."""
+"""What a still draws on top of the board at one position: values, accesses, tiles and the cache's contents.
+
+marks.js draws the same marks live, and a browser test holds the two equal.
+"""
 
 from dataclasses import dataclass
+from itertools import chain
 
 from .board import SLOT_HEIGHT, SLOT_WIDTH
-from .captions import Event, Line, Slots
+from .captions import CacheEvent, CacheSlots, ResidentLine
 from .drawing import Box, cell_text, rect
-from .script import Script, Statement
+from .script_data import Script, Statement
 
 
 @dataclass(frozen=True)
 class Frame:
-    """A script at one position, in a step that began at another."""
+    """A script at one position. The current step is what the latest press of the Step button covered."""
 
     script: Script
     position: int
-    since: int
-    slots: Slots
-    events: list[list[Event]]  # of each operation so far
+    step_start: int  # the position at which the current step began
+    slots: CacheSlots
+    events: list[list[CacheEvent]]  # of each operation so far
 
     @property
     def statement(self) -> Statement | None:
-        script = self.script
-        return script.statements[script.ops[self.position - 1].statement] if self.position else None
+        if self.position == 0:
+            return None
+        latest = self.script.ops[self.position - 1]
+        return self.script.statements[latest.statement]
 
     @property
-    def told(self) -> int | None:
-        """The operation that the caption is about: the step's latest miss, or else its latest access."""
-        accesses = [at for at in range(self.since, self.position) if self.events[at]]
-        misses = [at for at in accesses if not all(event.is_hit for event in self.events[at])]
+    def captioned(self) -> int | None:
+        """The index of the operation in the caption: the step's latest miss, or else its latest access."""
+        accesses = [at for at in range(self.step_start, self.position) if self.events[at]]
+        misses = [at for at in accesses if self.script.ops[at].misses]
         return max(misses or accesses, default=None)
 
+    def events_since(self, position: int) -> list[CacheEvent]:
+        return list(chain.from_iterable(self.events[position:]))
 
-def frame_at(script: Script, tick: int, step_began: int) -> Frame:
-    position, since = script.position(tick), script.position(step_began)
-    if position and tick <= script.clock[-1]:
-        since = min(since, position - 1)  # a run that is stalled is still on its last operation
-    slots = Slots(script.cache.floats if script.cache else 0)
-    events = [slots.touch(op.buffer, op.offsets, op.touches) for op in script.ops[:position]]
-    return Frame(script, position, since, slots, events)
+
+def frame_at(script: Script, tick: int, step_start_tick: int) -> Frame:
+    position = script.position(tick)
+    step_start = script.position(step_start_tick)
+    if position > 0 and tick <= script.clock[-1]:
+        # A run that has waited on a miss for the whole step is still on its latest operation.
+        step_start = min(step_start, position - 1)
+    slots = CacheSlots(script.cache.floats if script.cache else 0)
+    events = [slots.apply(op.buffer, op.offsets, op.line_accesses) for op in script.ops[:position]]
+    return Frame(script, position, step_start, slots, events)
 
 
 def draw_marks(frame: Frame) -> str:
-    parts = _residents(frame)
+    parts = _resident_lines(frame)
     if statement := frame.statement:
         parts += _accesses(frame, statement) + _tiles(frame, statement) + _rings(frame, statement)
     return "".join(parts + _values(frame))
@@ -50,34 +61,40 @@ def draw_marks(frame: Frame) -> str:
 def _values(frame: Frame) -> list[str]:
     values = [list(initial) for initial in frame.script.values]
     for op in frame.script.ops[: frame.position]:
-        for offset, value in zip(op.offsets, op.written or (), strict=False):
-            values[op.buffer][offset] = value
+        if op.written:
+            for offset, value in zip(op.offsets, op.written, strict=True):
+                values[op.buffer][offset] = value
     parts = []
     for place, contents in zip(frame.script.board.places, values, strict=True):
         for offset, value in enumerate(contents):
             in_grid, in_strip = place.boxes(offset)
             if place.grid_values:
-                parts.append(cell_text(*place.below_owner(in_grid), value))
+                parts.append(cell_text(*place.below_headroom(in_grid), value))
             if place.strip_values:
                 parts.append(cell_text(*in_strip, value))
     return parts
 
 
 def _accesses(frame: Frame, statement: Statement) -> list[str]:
+    """Fill the elements that this iteration has read or written, and tint those used just before it."""
     script = frame.script
-    styles: dict[tuple[int, int], str] = {}
-    for at in range(statement.turn if script.cache else statement.trail, frame.position):
+    iteration_start = statement.turn
+    first = iteration_start if script.cache else statement.trail  # with a cache, a tint means "in the cache"
+    styles: dict[tuple[int, int], str] = {}  # by buffer and offset, so that the latest access wins
+    for at in range(first, frame.position):
         op = script.ops[at]
         style = "write" if op.written else "read"
-        if at < statement.turn:
+        if at < iteration_start:
             style = "tint"
         elif statement.is_remainder:
             style += " remainder"
-        styles |= {(op.buffer, offset): style for offset in op.offsets}
+        for offset in op.offsets:
+            styles[op.buffer, offset] = style
     parts = []
     for (buffer, offset), style in styles.items():
         place = script.board.places[buffer]
-        colour = place.role if offset < place.count else "miss"
+        is_padding = offset >= place.count
+        colour = "miss" if is_padding else place.role
         parts += [rect(*box, f"{style} {colour}") for box in place.boxes(offset)]
     return parts
 
@@ -88,38 +105,45 @@ def _tiles(frame: Frame, statement: Statement) -> list[str]:
     return [rect(*area, "tile") for area in areas]
 
 
-def _around(frame: Frame, line: Line) -> list[Box]:
-    return frame.script.board.places[line.buffer].boxes(line.start, frame.slots.floats)
+def _boxes_of(frame: Frame, line: ResidentLine) -> list[Box]:
+    """Where a cache line's elements are, in their grid and their strip."""
+    return frame.script.board.places[line.buffer].boxes(line.start, frame.slots.line_floats)
 
 
-def _residents(frame: Frame) -> list[str]:
-    board, parts = frame.script.board, []
+def _resident_lines(frame: Frame) -> list[str]:
+    """Shade each cached line in its buffer. Name it in its slot, above a bar for each float used so far."""
+    board = frame.script.board
+    parts = []
     for slot, line in frame.slots.lines.items():
         place = board.places[line.buffer]
         x, y = board.slots[slot]
-        pitch = (SLOT_WIDTH - 4) / frame.slots.floats
-        parts += [rect(*box, f"resident {place.role}") for box in _around(frame, line)]
+        parts += [rect(*box, f"resident {place.role}") for box in _boxes_of(frame, line)]
         parts.append(rect(x, y, SLOT_WIDTH, SLOT_HEIGHT, f"tint slot {place.role}"))
         parts.append(cell_text(x, y + 1, SLOT_WIDTH, 17, f"{place.name[:4]}[{line.start}]"))
-        for n in sorted(line.used):
-            parts.append(rect(x + 2 + n * pitch, y + 19, pitch * 0.8, 5, f"solid {place.role}"))
+        bar_spacing = (SLOT_WIDTH - 4) / frame.slots.line_floats
+        for used in sorted(line.used):
+            parts.append(
+                rect(x + 2 + used * bar_spacing, y + 19, bar_spacing * 0.8, 5, f"solid {place.role}")
+            )
     return parts
 
 
 def _rings(frame: Frame, statement: Statement) -> list[str]:
-    """Round this turn's hits, and round all that the caption speaks of."""
-    if frame.told is None:
+    """Outline the cache lines that this iteration hit, that this step missed, and that the caption evicts."""
+    captioned = frame.captioned
+    if captioned is None:
         return []
-    in_this_turn = frame.events[max(frame.since, statement.turn) :]
-    ringed = [event for events in in_this_turn for event in events if event.is_hit]
-    ringed += [event for events in frame.events[frame.since :] for event in events if not event.is_hit]
-    styles: dict[Box, str] = {}
-    for event in ringed:
-        boxes = _around(frame, event.line)
-        if frame.slots.lines[event.slot] is event.line:
+    hits_start = max(frame.step_start, statement.turn)
+    hits = [event for event in frame.events_since(hits_start) if event.is_hit]
+    misses = [event for event in frame.events_since(frame.step_start) if not event.is_hit]
+    styles: dict[Box, str] = {}  # a later style replaces an earlier one, so a miss shows over a hit
+    for event in hits + misses:
+        boxes = _boxes_of(frame, event.line)
+        is_still_cached = frame.slots.lines[event.slot] is event.line
+        if is_still_cached:
             boxes.append((*frame.script.board.slots[event.slot], SLOT_WIDTH, SLOT_HEIGHT))
         styles |= dict.fromkeys(boxes, "ring hit" if event.is_hit else "ring miss")
-    for event in frame.events[frame.told]:
+    for event in frame.events[captioned]:
         if event.evicted:
-            styles |= dict.fromkeys(_around(frame, event.evicted), "outside miss")
+            styles |= dict.fromkeys(_boxes_of(frame, event.evicted), "outside miss")
     return [rect(*box, style) for box, style in styles.items()]

@@ -1,7 +1,13 @@
-"""Tables, pictures of matrices, and charts."""
+"""The notebooks' other pictures, as `ml.plots`.
+
+`table` is plain text, `matrices` and `checklist` are made of the shapes in drawing.py, and the rest are
+Matplotlib charts. Each of those hands `chart` a function that draws on a figure.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import cycle, zip_longest
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,16 +18,22 @@ from ..inputs import as_float32
 from ..instruments.probes.cache import misses_by_element
 from ..instruments.probes.trace import Trace
 from .chart import COLOUR, Chart, chart
-from .drawing import PALETTE, WIDTH, Picture, matrix, number, rect, text
+from .drawing import CODE_LETTER, PALETTE, WIDTH, Picture, cell_text, grid, number, rect, text
 from .script import roles_of
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 __all__ = ["addresses", "bars", "checklist", "lines", "matrices", "misses", "roofline", "table"]
 
 MAX_SIDE = 24
-_SERIES = (("ink", "o", "-"), ("wine", "s", "--"), ("indigo", "^", "-."), ("olive", "D", ":"))
+_MEASURED_WIDTH = 11  # characters
+_GRID_GAP = 36  # pixels, as are the next two
+_TITLE_LETTER = 7.6
+_LABEL_LETTER = 6.8
+# The colour, marker and dashes of each line in a chart, so that no two differ by colour alone.
+_LINE_STYLES = (("ink", "o", "-"), ("wine", "s", "--"), ("indigo", "^", "-."), ("olive", "D", ":"))
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,22 +46,33 @@ class Table:
 
 def table(rows: Iterable[Sequence[Any]], header: Sequence[str] = ()) -> Table:
     """Aligned text. A measured value counts as 11 wide, so the rest is laid out alike on every machine."""
-    cells = [[_cell(value) for value in row] for row in ([header] if header else []) + list(rows)]
-    columns = range(max(map(len, cells), default=0))
-    cells = [row + [""] * (len(columns) - len(row)) for row in cells]
-    widths = [max(11 if "‹" in row[n] else len(row[n]) for row in cells) for n in columns]
+    all_rows = [header, *rows] if header else rows
+    cells = [[_formatted(value) for value in row] for row in all_rows]
+    columns = list(zip_longest(*cells, fillvalue=""))
+    widths = [max(_MEASURED_WIDTH if "‹" in cell else len(cell) for cell in column) for column in columns]
     if header:
         cells.insert(1, ["-" * width for width in widths])
-    lines = ["   ".join((str.rjust if n else str.ljust)(row[n], widths[n]) for n in columns) for row in cells]
-    return Table("\n".join(line.rstrip() for line in lines))
+    return Table("\n".join(_aligned(row, widths) for row in cells))
 
 
-def _cell(value: Any) -> str:
+def _aligned(row: list[str], widths: list[int]) -> str:
+    """The first column holds labels and goes to the left. The others hold numbers and go to the right."""
+    padded = [
+        cell.ljust(widths[column]) if column == 0 else cell.rjust(widths[column])
+        for column, cell in enumerate(row)
+    ]
+    return "   ".join(padded).rstrip()
+
+
+def _formatted(value: object) -> str:
     if isinstance(value, np.ndarray | list | tuple):
-        return ", ".join(map(_cell, value))
+        return ", ".join(map(_formatted, value))
     if isinstance(value, float | np.floating):
-        return f"{value:,.0f}" if float(value).is_integer() and abs(float(value)) < 1e12 else number(value)
-    return f"{value:,}" if isinstance(value, int | np.integer) and not isinstance(value, bool) else str(value)
+        is_whole = float(value).is_integer() and abs(float(value)) < 1e12
+        return f"{value:,.0f}" if is_whole else number(value)
+    if isinstance(value, int | np.integer) and not isinstance(value, bool):
+        return f"{value:,}"
+    return str(value)
 
 
 def matrices(
@@ -72,21 +95,35 @@ def matrices(
             )
     if colours and (len(colours) != len(grids) or set(colours) - set("abc")):
         raise ValueError(f"colours needs one of a, b and c for each of {len(grids)} grids, not {colours!r}")
-    cell = max(14, min(38, (WIDTH - 36 * len(grids)) // max(1, sum(v.shape[1] for v in grids.values()))))
-    x, top, parts = 0.0, 44 if title else 20, [text(0, 10, title, "bold")]
-    for n, (name, values) in enumerate(grids.items()):
-        role = colours[n] if colours else "c" if n == len(grids) - 1 and n else "ab"[n % 2]
+    roles = colours or _default_roles(len(grids))
+    columns = sum(values.shape[1] for values in grids.values())
+    cell_that_fits = (WIDTH - _GRID_GAP * len(grids)) // max(1, columns)
+    cell = max(14, min(38, cell_that_fits))
+    top = 44 if title else 20
+    left = 0.0
+    parts = [text(0, 10, title, "bold")]
+    for (name, values), role in zip(grids.items(), roles, strict=True):
         mask = np.atleast_2d(marks[name]) if marks and name in marks else None
-        parts += [
-            text(x, top - 7, name, "code"),
-            matrix(x, top, values, cell, role, mask, "read remainder miss" * wrong),
-        ]
-        x += max(values.shape[1] * cell, 7.3 * len(name)) + 36
-    height = top + cell * max((len(values) for values in grids.values()), default=0)
-    summary = "\n".join(f"{name}: " + " / ".join(map(_cell, values)) for name, values in grids.items())
-    return Picture(
-        "".join(parts), max(x - 36, 7.6 * len(title)), height, f"{title} {summary}".strip(), summary
-    )
+        mark_style = "read remainder miss" if wrong else f"read {role}"
+        parts.append(text(left, top - 7, name, "code"))
+        parts.append(grid(left, top, len(values), values.shape[1], cell, cell, role))
+        for (row, col), value in np.ndenumerate(values):
+            box = left + col * cell, top + row * cell, cell, cell
+            if mask is not None and mask[row, col]:
+                parts.append(rect(*box, mark_style))
+            parts.append(cell_text(*box, number(value)))
+        left += max(values.shape[1] * cell, CODE_LETTER * len(name)) + _GRID_GAP
+    width = max(left - _GRID_GAP, _TITLE_LETTER * len(title))
+    height = top + cell * max(map(len, grids.values()), default=0)
+    summary = "\n".join(f"{name}: " + " / ".join(map(_formatted, values)) for name, values in grids.items())
+    return Picture("".join(parts), width, height, alt=f"{title} {summary}".strip(), summary=summary)
+
+
+def _default_roles(count: int) -> list[str]:
+    roles = ["a" if index % 2 == 0 else "b" for index in range(count)]
+    if count > 1:
+        roles[-1] = "c"
+    return roles
 
 
 def checklist(
@@ -94,39 +131,44 @@ def checklist(
 ) -> Picture:
     """A grid of ticks and crosses: `rows[row][column]`."""
     columns = list(dict.fromkeys(column for row in rows.values() for column in row))
-    left = 12 + 6.8 * max(map(len, rows), default=0)
-    width = max(84, 14 + 6.8 * max(map(len, columns), default=0))
+    left = 12 + _LABEL_LETTER * max(map(len, rows), default=0)
+    column_width = max(84, 14 + _LABEL_LETTER * max(map(len, columns), default=0))
+    centres = [left + (index + 0.5) * column_width for index in range(len(columns))]
     parts = [text(0, 10, title, "bold")]
-    parts += [text(left + (n + 0.5) * width, 38, column, "mid") for n, column in enumerate(columns)]
-    for m, (name, row) in enumerate(rows.items()):
-        y = 46 + 27 * m
+    parts += [text(centre, 38, column, "mid") for centre, column in zip(centres, columns, strict=True)]
+    as_text = []
+    y = 46
+    for name, row in rows.items():
         parts.append(text(left - 8, y + 17, name, "end"))
-        for n, column in enumerate(columns):
-            style, words = ("tint hit", f"✓ {yes}") if row[column] else ("resident miss", f"✕ {no}")
-            parts += [
-                rect(left + n * width, y, width - 3, 24, style),
-                text(left + (n + 0.5) * width, y + 17, words, "mid"),
-            ]
-    summary = repr(
-        table(
-            ([name, *(yes if row[c] else no for c in columns)] for name, row in rows.items()), ["", *columns]
-        )
-    )
-    size = max(left + len(columns) * width, 7.6 * len(title)), 46 + 27 * len(rows)
-    return Picture("".join(parts), *size, title, summary)
+        for index, column in enumerate(columns):
+            style = "tint hit" if row[column] else "resident miss"
+            words = f"✓ {yes}" if row[column] else f"✕ {no}"
+            parts.append(rect(left + index * column_width, y, column_width - 3, 24, style))
+            parts.append(text(centres[index], y + 17, words, "mid"))
+        as_text.append([name, *(yes if row[column] else no for column in columns)])
+        y += 27
+    width = max(left + len(columns) * column_width, _TITLE_LETTER * len(title))
+    return Picture("".join(parts), width, height=y, alt=title, summary=table(as_text, ["", *columns]).text)
 
 
-def _log_scale(axes: Any, which: str) -> None:
+def _log_scale(axes: "Axes", which: str) -> None:
+    """Make each axis in `which` ("x", "y" or "xy") logarithmic, with plain numbers in place of powers."""
     from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
     for name in which:
         getattr(axes, f"set_{name}scale")("log")
-        axis = getattr(axes, f"{name}axis")
+        axis = axes.xaxis if name == "x" else axes.yaxis
         low, high = axis.get_view_interval()
-        if high < 300 * low:
+        if high < 300 * low:  # powers of ten alone would be too few ticks
             axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        axis.set_major_formatter(FuncFormatter(lambda value, _: _cell(value)))
+        axis.set_major_formatter(FuncFormatter(lambda value, _: _formatted(value)))
         axis.set_minor_formatter(NullFormatter())
+
+
+def _as_fractions(axes: "Axes", point: tuple[float, float]) -> tuple[float, float]:
+    """Where a point of the data is, from (0, 0) at the axes' bottom left to (1, 1) at their top right."""
+    across, up = (axes.transScale + axes.transLimits).transform(point)
+    return across, up
 
 
 def lines(
@@ -144,27 +186,32 @@ def lines(
         axes = figure.subplots()
         axes.set(xlabel=x, ylabel=y)
         ends = []
-        for n, (label, (xs, ys)) in enumerate(series.items()):
-            name, marker, dashes = _SERIES[n % len(_SERIES)]
-            colour = COLOUR[name]
+        for (label, (xs, ys)), (colour_name, marker, dashes) in zip(series.items(), cycle(_LINE_STYLES)):
+            colour = COLOUR[colour_name]
             axes.plot(xs, ys, color=colour, marker=marker, markersize=3.5, linestyle=dashes)
             ends.append((ys[-1], label, colour))
         _log_scale(axes, log)
         if "y" not in log:
-            axes.yaxis.set_major_formatter(lambda value, _: _cell(value))
+            axes.yaxis.set_major_formatter(lambda value, _: _formatted(value))
             axes.set_ylim(bottom=min(0, axes.get_ylim()[0]))
         axes.grid(axis="y", color=COLOUR["grid"])
+        above_axes = axes.get_xaxis_transform()  # x as in the data, and y as a fraction of the height
         for label, at in (marks or {}).items():
             axes.axvline(at, color=COLOUR["faint"], zorder=0)
-            axes.text(
-                at, 1.01, label, transform=axes.get_xaxis_transform(), ha="center", color=COLOUR["soft"]
-            )
-        floor, to_axes = -1.0, axes.transScale + axes.transLimits
-        for end, label, colour in sorted(ends):  # beside each line's end, nudged apart
-            floor = max(floor + 0.07, to_axes.transform((axes.get_xlim()[1], end))[1])
-            axes.text(1.005, floor, label, transform=axes.transAxes, va="center", color=colour)
+            axes.text(at, 1.01, label, transform=above_axes, ha="center", color=COLOUR["soft"])
+        _label_line_ends(axes, ends)
 
     return chart(title, 3.2, draw)
+
+
+def _label_line_ends(axes: "Axes", ends: list[tuple[float, str, str]]) -> None:
+    """`ends` has each line's last y, label and colour. A label moves up if it would overlap the one below."""
+    _, right = axes.get_xlim()
+    label_y = -1.0
+    for last_y, label, colour in sorted(ends):
+        _, wanted = _as_fractions(axes, (right, last_y))
+        label_y = max(label_y + 0.07, wanted)
+        axes.text(1.005, label_y, label, transform=axes.transAxes, va="center", color=colour)
 
 
 def bars(
@@ -179,20 +226,22 @@ def bars(
 
     def draw(figure: "Figure") -> None:
         axes = figure.subplots()
-        for n, (label, value) in enumerate(values.items()):
+        for row, (label, value) in enumerate(values.items()):
             is_rival = str(label).startswith(("BLAS", "NumPy"))
-            fill, hatch = ("faint", "//") if is_rival else ("bar", "")
-            axes.barh(n, value, 0.66, color=COLOUR[fill], hatch=hatch, edgecolor=COLOUR["bar"])
+            fill = COLOUR["faint"] if is_rival else COLOUR["bar"]
+            hatch = "//" if is_rival else ""
+            axes.barh(row, value, height=0.66, color=fill, hatch=hatch, edgecolor=COLOUR["bar"])
             low, high = (ranges or {}).get(label, (value, value))
             if low < high:
-                axes.plot([low, high], [n, n], color=COLOUR["ink"], marker="|", linewidth=1)
-            axes.annotate(_cell(value), (high, n), (5, 0), textcoords="offset points", va="center")
+                axes.plot([low, high], [row, row], color=COLOUR["ink"], marker="|", linewidth=1)
+            axes.annotate(_formatted(value), (high, row), (5, 0), textcoords="offset points", va="center")
         axes.set_yticks(range(len(values)), list(map(str, values)))
-        axes.set_xlabel(x + " (logarithmic)" * log)
+        axes.set_xlabel(f"{x} (logarithmic)" if log else x)
         axes.invert_yaxis()
-        axes.use_sticky_edges = not log
+        axes.use_sticky_edges = not log  # which starts the axis at 0, where the bars start
         axes.margins(x=0.12)
-        _log_scale(axes, "x" * log)
+        if log:
+            _log_scale(axes, "x")
 
     return chart(title, 1.05 + 0.32 * len(values), draw)
 
@@ -203,68 +252,88 @@ def roofline(
     """`points` are (FLOPs per byte, GFLOP/s), under a roof of `peak` GFLOP/s and `bandwidth` GB/s."""
 
     def draw(figure: "Figure") -> None:
-        axes, ridge = figure.subplots(), peak / bandwidth
-        reach = [ridge, *(intensity for intensity, _ in points.values())]
-        xs = np.array([min(reach) / 2, ridge, max(reach) * 4])
+        axes = figure.subplots()
+        ridge = peak / bandwidth  # the intensity at which the sloping roof meets the flat one
+        intensities = [ridge, *(intensity for intensity, _ in points.values())]
+        left, right = min(intensities) / 2, max(intensities) * 4
+        xs = np.array([left, ridge, right])
         axes.plot(xs, np.minimum(peak, xs * bandwidth), color=COLOUR["bar"], linewidth=2)
-        notes: Any = {"textcoords": "offset points", "ha": "right", "color": COLOUR["soft"]}
-        axes.annotate(f"arithmetic: {peak:.0f} GFLOP/s", (xs[2], peak), (0, 5), **notes)
-        axes.annotate(f"bandwidth: {bandwidth:.0f} GB/s", (ridge / 1.5, peak / 1.5), (-8, 2), **notes)
-        for label, point in points.items():
+        annotate = partial(axes.annotate, textcoords="offset points", ha="right", color=COLOUR["soft"])
+        annotate(f"arithmetic: {peak:.0f} GFLOP/s", (right, peak), xytext=(0, 5))
+        annotate(f"bandwidth: {bandwidth:.0f} GB/s", (ridge / 1.5, peak / 1.5), xytext=(-8, 2))
+        for point in points.values():
             axes.plot(*point, "o", color=COLOUR["wine"])
         axes.margins(y=0.14)
         _log_scale(axes, "xy")
-        to_axes = axes.transScale + axes.transLimits
-        ceiling, roof = 2.0, to_axes.transform((ridge, peak))[1]
-        for label, point in sorted(points.items(), key=lambda item: -item[1][1]):  # nudged apart, downwards
-            x, y = to_axes.transform(point)
-            ceiling = min(ceiling - 0.05, y)
-            if abs(ceiling - roof) < 0.04:
-                ceiling = roof - 0.04
-            axes.text(x + 0.014, ceiling, label, transform=axes.transAxes, va="center", color=COLOUR["wine"])
+        _label_points(axes, points, ridge_point=(ridge, peak))
         axes.set(xlabel="FLOPs per byte fetched", ylabel="GFLOP/s")
 
     return chart(title, 3.8, draw)
+
+
+def _label_points(
+    axes: "Axes", points: Mapping[str, tuple[float, float]], ridge_point: tuple[float, float]
+) -> None:
+    """From the top down. A label moves down if it would overlap the one above, or the flat roof."""
+    _, roof_y = _as_fractions(axes, ridge_point)
+    label_y = 2.0
+    for label in sorted(points, key=lambda label: points[label][1], reverse=True):
+        x, y = _as_fractions(axes, points[label])
+        label_y = min(label_y - 0.05, y)
+        if abs(label_y - roof_y) < 0.04:
+            label_y = roof_y - 0.04
+        axes.text(x + 0.014, label_y, label, transform=axes.transAxes, va="center", color=COLOUR["wine"])
 
 
 def addresses(*traces: Trace, first: int = 1000, title: str = "Where in memory each access goes") -> Chart:
     """Address against time, for the `first` accesses of each trace."""
 
     def draw(figure: "Figure") -> None:
-        for axes, trace in zip(figure.subplots(1, len(traces), squeeze=False)[0], traces, strict=True):
-            base, shown = 0, trace.accesses[:first]
-            for memory, role in {m.name: (m, role) for m, role in roles_of(trace).items()}.values():
-                times = [time for time, access in enumerate(shown) if access.buffer == memory.name]
-                places = [base + shown[time].index for time in times]
-                axes.plot(times, places, ".", ms=2.5, color=PALETTE[role], rasterized=True)  # far smaller
-                axes.axhline(base, color=COLOUR["faint"], linewidth=0.8, zorder=0)
-                middle = base + len(memory.values) / 2
-                axes.text(1.01, middle, memory.name, transform=axes.get_yaxis_transform(), va="center")
-                base += len(memory.values)
-            axes.set(title=trace.name, xlabel="time (accesses)", ylim=(-base / 50, base))
-        figure.axes[0].set_ylabel("address (floats)")
+        [panels] = figure.subplots(1, len(traces), squeeze=False)
+        for axes, trace in zip(panels, traces, strict=True):
+            _draw_addresses(axes, trace, first)
+        panels[0].set_ylabel("address (floats)")
 
     return chart(title, 3.2, draw)
 
 
+def _draw_addresses(axes: "Axes", trace: Trace, first: int) -> None:
+    """The buffers lie end to end up the y axis. An access names its buffer, so namesakes share one band."""
+    accesses = trace.accesses[:first]
+    roles = roles_of(trace)
+    by_name = {memory.name: memory for memory in roles}
+    base = 0
+    for name, memory in by_name.items():
+        times = [time for time, access in enumerate(accesses) if access.buffer == name]
+        ys = [base + accesses[time].index for time in times]
+        # As pixels, the dots make a far smaller file than as shapes.
+        axes.plot(times, ys, ".", markersize=2.5, color=PALETTE[roles[memory]], rasterized=True)
+        axes.axhline(base, color=COLOUR["faint"], linewidth=0.8, zorder=0)
+        middle = base + len(memory.values) / 2
+        axes.text(1.01, middle, name, transform=axes.get_yaxis_transform(), va="center")
+        base += len(memory.values)
+    axes.set(title=trace.name, xlabel="time (accesses)", ylim=(-base / 50, base))
+
+
 def misses(*traces: Trace, cache: Cache, title: str = "Misses charged to each element") -> Chart:
     """A heat map of each matrix, for each trace. A miss is charged to the element that was asked for."""
-    maps = [misses_by_element(trace, cache) for trace in traces]
+    heat_maps = [misses_by_element(trace, cache) for trace in traces]
 
     def draw(figure: "Figure") -> None:
         from matplotlib.colors import ListedColormap, to_rgba
 
-        most = max(1, *(int(counts.max(initial=0)) for each in maps for counts in each.values()))
-        # The paper shows through, so that more misses stand out more on either theme.
-        strengths = [0, *np.linspace(1, 0.28, most)[::-1]]
-        colours = ListedColormap([to_rgba(PALETTE["miss"], strength) for strength in strengths])
-        panels = figure.subplots(len(maps), max(map(len, maps)), squeeze=False)
-        for row, trace, each in zip(panels, traces, maps, strict=True):
-            for axes, (name, counts) in zip(row, each.items(), strict=False):
+        most = max(1, *(int(counts.max(initial=0)) for by_name in heat_maps for counts in by_name.values()))
+        # One colour for each count. The background shows through, so more misses stand out on either theme.
+        opacities = [0, *reversed(np.linspace(1, 0.28, most))]
+        colours = ListedColormap([to_rgba(PALETTE["miss"], opacity) for opacity in opacities])
+        panels = figure.subplots(len(traces), max(map(len, heat_maps)), squeeze=False)
+        for row, trace, by_name in zip(panels, traces, heat_maps, strict=True):
+            for axes, (name, counts) in zip(row, by_name.items(), strict=False):
                 image = axes.imshow(counts, cmap=colours, vmin=-0.5, vmax=most + 0.5, interpolation="nearest")
                 axes.set_title(f"{trace.name}: {counts.sum():,} in {name}", fontsize=9.5)
                 axes.set(xticks=[], yticks=[], xlabel="column", ylabel="row")
                 axes.spines[:].set_visible(True)
-        figure.colorbar(image, ax=panels, label="misses", shrink=0.8).locator.set_params(integer=True)  # type: ignore[call-arg]
+        key = figure.colorbar(image, ax=panels, label="misses", shrink=0.8)
+        key.locator.set_params(integer=True)  # type: ignore[call-arg]
 
-    return chart(title, 0.5 + 2.1 * len(maps), draw)
+    return chart(title, 0.5 + 2.1 * len(traces), draw)

@@ -1,7 +1,6 @@
 """A progress bar for a notebook that leaves no output behind, so that a slow run saves like a quick one."""
 
 import threading
-from typing import Any
 
 import ipywidgets
 from IPython.display import display
@@ -12,11 +11,16 @@ DELAY_SECONDS = 2
 
 
 class NotebookBar:
+    """It is displayed at once but hidden, and is revealed only if the work lasts DELAY_SECONDS."""
+
     def __init__(self, total: int, what: str) -> None:
         self._bar = ipywidgets.IntProgress(max=total, description=what, layout={"display": "none"})
         display(live_view(self._bar), raw=True)
-        self._reveal = threading.Timer(DELAY_SECONDS, setattr, (self._bar.layout, "display", "flex"))
-        self._reveal.start()
+        self._timer = threading.Timer(DELAY_SECONDS, self._reveal)
+        self._timer.start()
+
+    def _reveal(self) -> None:
+        self._bar.layout.display = "flex"
 
     def update(self) -> None:
         self._bar.value += 1
@@ -24,7 +28,7 @@ class NotebookBar:
     def __enter__(self) -> "NotebookBar":
         return self
 
-    def __exit__(self, *_: Any) -> None:
-        self._reveal.cancel()
-        self._reveal.join()
+    def __exit__(self, *_: object) -> None:
+        self._timer.cancel()
+        self._timer.join()  # or it might reveal the bar just after this hides it
         self._bar.layout.display = "none"

@@ -1,55 +1,69 @@
-"""Expected beside actual, as aligned text with the wrong entries marked."""
+"""A wrong result beside the expected one, as aligned text for the report of `ml.check`."""
 
 from itertools import zip_longest
 
 import numpy as np
 
-ROWS, COLUMNS, PAGE_WIDTH = 6, 4, 96
+MAX_ROWS, MAX_COLUMNS = 6, 4
+PAGE_WIDTH = 96  # characters
 
 
 def comparison(
     inputs: dict[str, np.ndarray], name: str, expected: np.ndarray, actual: np.ndarray, wrong: np.ndarray
 ) -> list[str]:
-    """A large result is cut down to the part round its first wrong entry. Inputs are shown if they fit."""
-    expected, actual, wrong = map(_flat_rows, (expected, actual, wrong))
+    """Lines of text, with a star on each entry where the mask `wrong` is true.
+
+    A large result is cut down to the part round its first wrong entry. The inputs are shown if they fit.
+    """
+    expected, actual, wrong = map(_as_matrix, (expected, actual, wrong))
     row, column = np.argwhere(wrong)[0]
-    rows, columns = _around(row, ROWS, wrong.shape[0]), _around(column, COLUMNS, wrong.shape[1])
-    part = rows, columns
-    grids = [
-        _grid(f"expected {name}", expected[part]),
-        _grid("actual (* is wrong)", actual[part], wrong[part]),
+    rows = _window(row, MAX_ROWS, wrong.shape[0])
+    columns = _window(column, MAX_COLUMNS, wrong.shape[1])
+    results = [
+        _grid(f"expected {name}", expected[rows, columns]),
+        _grid("actual (* is wrong)", actual[rows, columns], starred=wrong[rows, columns]),
     ]
-    if wrong[part].size < wrong.size:
+    if wrong[rows, columns].size < wrong.size:
         where = f"rows {rows.start} to {rows.stop - 1}, columns {columns.start} to {columns.stop - 1}"
-        return [f"  Wrong entries: {wrong.sum():,} of {wrong.size:,}. These are {where}.", *_beside(grids)]
-    given = {label: _flat_rows(x) for label, x in inputs.items()}
-    if all(len(x) <= ROWS and x.size <= ROWS * COLUMNS for x in given.values()):
-        lines = _beside([_grid(label, x) for label, x in given.items()] + grids)
+        heading = f"  Wrong entries: {wrong.sum():,} of {wrong.size:,}. These are {where}."
+        return [heading, *_side_by_side(results)]
+    matrices = {label: _as_matrix(array) for label, array in inputs.items()}
+    if all(len(matrix) <= MAX_ROWS and matrix.size <= MAX_ROWS * MAX_COLUMNS for matrix in matrices.values()):
+        lines = _side_by_side([_grid(label, matrix) for label, matrix in matrices.items()] + results)
         if max(map(len, lines)) <= PAGE_WIDTH:
             return lines
-    return _beside(grids)
+    return _side_by_side(results)
 
 
-def _flat_rows(array: np.ndarray) -> np.ndarray:
-    return array.reshape(-1, array.shape[-1] if array.ndim else 1)
+def _as_matrix(array: np.ndarray) -> np.ndarray:
+    """The last axis gives the columns, and all the others together the rows."""
+    columns = array.shape[-1] if array.ndim else 1
+    return array.reshape(-1, columns)
 
 
-def _around(index: int, count: int, size: int) -> slice:
+def _window(index: int, count: int, size: int) -> slice:
+    """Up to `count` of an axis's `size` indices, starting just before `index` where that is possible."""
     start = max(0, min(index - 1, size - count))
     return slice(start, min(start + count, size))
 
 
-def _grid(title: str, values: np.ndarray, marks: np.ndarray | None = None) -> list[str]:
-    texts = [[f"{x + 0:.5g}" for x in row] for row in values]  # adding 0 turns -0 into 0
+def _grid(title: str, values: np.ndarray, starred: np.ndarray | None = None) -> list[str]:
+    texts = [[f"{value + 0:.5g}" for value in row] for row in values]  # adding 0 turns -0 into 0
     width = max(len(text) for row in texts for text in row)
-    stars = np.where(np.zeros(values.shape) if marks is None else marks, "*", " ")
-    rows = [zip(*pair, strict=True) for pair in zip(texts, stars, strict=True)]
-    return [title, *("[ " + " ".join(text.rjust(width) + star for text, star in row) + "]" for row in rows)]
+    lines = [title]
+    for i, row in enumerate(texts):
+        entries = []
+        for j, text in enumerate(row):
+            star = "*" if starred is not None and starred[i, j] else " "
+            entries.append(text.rjust(width) + star)
+        lines.append(f"[ {' '.join(entries)}]")
+    return lines
 
 
-def _beside(grids: list[list[str]]) -> list[str]:
+def _side_by_side(grids: list[list[str]]) -> list[str]:
     widths = [max(map(len, grid)) for grid in grids]
-    return [
-        ("  " + "    ".join(map(str.ljust, parts, widths))).rstrip()
-        for parts in zip_longest(*grids, fillvalue="")
-    ]
+    lines = []
+    for pieces in zip_longest(*grids, fillvalue=""):
+        padded = [piece.ljust(width) for piece, width in zip(pieces, widths, strict=True)]
+        lines.append(("  " + "    ".join(padded)).rstrip())
+    return lines

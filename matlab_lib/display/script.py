@@ -1,140 +1,86 @@
-"""A trace as plain data that the browser can play without Python, and that the still is drawn from.
+"""Turns a trace into a script: all that is needed to draw any moment of the run without calling Python.
 
-A position in a script is the number of operations done, from 0 to all of them. A named tuple travels as a
-list, and the browser gives its fields their names back.
+script_data.py explains each field. The layouts come from board.py and lanes.py, and the sentences about the
+cache from captions.py.
 """
 
-from bisect import bisect_left
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable
 from itertools import accumulate, cycle, groupby
 from types import CodeType
-from typing import NamedTuple
 
 from ..cache import Cache
 from ..instruments.analysis.memory import Memory
 from ..instruments.engines import WRITES, in_brief
 from ..instruments.probes.cache import replay
 from ..instruments.probes.trace import Moment, Operation, Trace
-from .board import Board, Contents, Placement, lay_out
-from .captions import Slots, Touch, caption
-from .drawing import WIDTH, ems, number
-from .lanes import Panel, Row, fit_panel, rows_of
+from .board import BufferContents, Placement, lay_out
+from .captions import CacheSlots, LineAccess, caption
+from .drawing import PAIR_MARGIN, WIDTH, ems, number, shrink_indentation
+from .lanes import LaneRow, fit_panel, rows_of
+from .script_data import CacheCaptions, Script, ScriptOp, SourceLine, Statement, Tile
 
-STALL = 20  # ticks of the shared clock that a miss costs, on top of the one that every operation takes
-PANEL_ROWS = 10  # for the accumulators and the tape of operations together
+STALL = 20  # ticks that a miss costs in a pair of runs, on top of the one that every operation takes
+PANEL_ROWS = 10  # for the accumulators and the latest operations together
+LEAST_TAPE_ROWS = 4  # for the latest operations, however many accumulators there are
+LONG_SOURCE_LINE = 66  # characters
 # A board is laid out again for a narrower window, since shrinking it would shrink its text.
 WIDTHS = (WIDTH, 640, 520, 400, 290)
-PAIRED_WIDTHS = (WIDTH // 2 - 16, 290)
+PAIRED_WIDTHS = (WIDTH // 2 - PAIR_MARGIN, 290)
 
-
-class Op(NamedTuple):
-    statement: int
-    buffer: int  # -1 for arithmetic
-    offsets: list[int]
-    written: list[str] | None
-    multiplies: int
-    rows: list[Row]
-    touches: list[Touch]
-
-
-class Tile(NamedTuple):
-    buffer: int
-    row: int
-    col: int
-    rows: int
-    cols: int
-
-
-class SourceLine(NamedTuple):
-    number: int
-    text: str
-
-
-@dataclass
-class Statement:
-    """One execution of one statement."""
-
-    line: int  # in the script's source, or -1
-    counters: str
-    held: list[Row]  # the accumulators, afterwards
-    end: int  # the position after it
-    turn: int  # the position at which this turn of the innermost loop began
-    trail: int  # the same for the loop around that one
-    tiles: list[Tile]
-    is_remainder: bool
-
-
-@dataclass
-class Cached:
-    floats: int  # in a line
-    captions: list[str]  # each once, since a run repeats itself
-    caption_of: list[int]  # for each operation
-    summary: str
-
-
-@dataclass
-class Script:
-    label: str
-    summary: str
-    notes: list[str]
-    board: Board
-    narrower: list[Board]
-    panels: list[Panel]  # one for each board, the widest first
-    values: list[list[str]]  # each buffer's, at the start
-    source: list[SourceLine]
-    ops: list[Op]
-    statements: list[Statement]
-    stops: dict[str, list[int]]  # for each loop, innermost first, the positions at which a turn ends
-    clock: list[int]  # the tick at which each position is reached
-    tape_rows: int
-    held_rows: int
-    cache: Cached | None
-
-    def position(self, tick: int) -> int:
-        """An operation shows from the tick after the one before it ended, so a miss is seen as it stalls."""
-        return min(bisect_left(self.clock, tick), len(self.ops))
+LineIndices = dict[tuple[CodeType, int], int]  # from a function and a line of its file, to `Script.source`
 
 
 def roles_of(trace: Trace) -> dict[Memory, str]:
-    """Outputs take the colour of c, and inputs those of a and b in turn."""
-    written = {access.buffer for access in trace.accesses if access.is_write}
-    inputs, roles = cycle("ab"), {}
+    """The colour of each buffer. Outputs take that of c, and inputs alternate between those of a and b."""
+    outputs = {access.buffer for access in trace.accesses if access.is_write} | {"c", "C"}
+    input_roles = cycle("ab")
+    roles = {}
     for memory in trace.initial:
         if memory.is_scratch:
             roles[memory] = "c" if memory is trace.result_memory else "scratch"
         else:
-            roles[memory] = "c" if memory.name in written | {"c", "C"} else next(inputs)
+            roles[memory] = "c" if memory.name in outputs else next(input_roles)
     return roles
 
 
-def write_script(trace: Trace, label: str, cache: Cache | None, is_paired: bool) -> Script:
-    steps, roles = trace.steps(), roles_of(trace)
+def write_script(trace: Trace, label: str, cache: Cache | None, *, is_paired: bool) -> Script:
+    """A run that `is_paired` plays beside another. It has half the width and no lanes, and misses stall."""
+    operations = trace.steps()
+    roles = roles_of(trace)
+    buffer_of = {memory: buffer for buffer, memory in enumerate(roles)}
+
     widths = PAIRED_WIDTHS if is_paired else WIDTHS
     buffers = [_contents(trace, memory, role) for memory, role in roles.items()]
-    board, *narrower = (lay_out(buffers, cache, width, is_paired) for width in widths)
-    buffer_of = {memory: n for n, memory in enumerate(roles)}
-    source, line_of = _source(trace, is_paired)
-    statements = _statements(steps, line_of, _tiles(steps, board.places, buffer_of), is_paired)
-    touches, misses_in_words = _touches(trace, cache) if cache else ([[] for _ in steps], "")
-    ends = [statement.end for statement in statements]
-    ops = [
-        Op(
-            statement=bisect_left(ends, at + 1),
-            buffer=buffer_of[step.memory] if step.memory else -1,
-            offsets=list(step.offsets),
-            written=[number(value) for value in step.values] if step.kind in WRITES else None,
-            multiplies=step.multiplies,
-            rows=[] if is_paired else rows_of(step, roles[step.memory] if step.memory else "hit"),
-            touches=touches[at],
-        )
-        for at, step in enumerate(steps)
-    ]
+    board, *narrower = (lay_out(buffers, cache, width, is_paired=is_paired) for width in widths)
+
+    source, line_indices = _source(trace, is_paired=is_paired)
+    tiles = _tiles(operations, board.places, buffer_of)
+    statements = _statements(operations, line_indices, tiles, is_paired=is_paired)
+    line_accesses, cache_summary = _simulate(trace, cache)
+
+    ops: list[ScriptOp] = []
+    for index, statement in enumerate(statements):
+        for at in range(len(ops), statement.end):
+            operation = operations[at]
+            memory = operation.memory
+            role = roles[memory] if memory else "hit"  # arithmetic is grey, like a hit
+            op = ScriptOp(
+                statement=index,
+                buffer=buffer_of[memory] if memory else -1,
+                offsets=list(operation.offsets),
+                written=list(map(number, operation.values)) if operation.kind in WRITES else None,
+                multiplies=operation.multiplies,
+                rows=[] if is_paired else rows_of(operation, role),
+                line_accesses=line_accesses[at],
+            )
+            ops.append(op)
+
     rows = [row for op in ops for row in op.rows]
     rows += [row for statement in statements for row in statement.held]
     held_rows = max((len(statement.held) for statement in statements), default=0)
+    room_for_tape = max(LEAST_TAPE_ROWS, PANEL_ROWS - held_rows)
     stall = STALL if is_paired else 0
-    costs = (1 + stall * sum(not touch.is_hit for touch in op.touches) for op in ops)
     return Script(
         label=label,
         summary=repr(trace).replace(trace.name, label, 1),
@@ -142,145 +88,178 @@ def write_script(trace: Trace, label: str, cache: Cache | None, is_paired: bool)
         board=board,
         narrower=narrower,
         panels=[fit_panel(rows, width) for width in widths],
-        values=[[number(value) for value in values] for values in trace.initial.values()],
+        values=[list(map(number, values)) for values in trace.initial.values()],
         source=source,
         ops=ops,
         statements=statements,
-        stops=_stops(steps),
-        clock=list(accumulate(costs, initial=0)),
-        tape_rows=min(_rows_in_longest_turn(ops, statements), max(4, PANEL_ROWS - held_rows)),
+        stops=_stops(operations),
+        clock=list(accumulate((1 + stall * op.misses for op in ops), initial=0)),
+        tape_rows=min(_rows_in_longest_iteration(ops, statements), room_for_tape),
         held_rows=held_rows,
-        cache=_cached(ops, board.places, cache.line_floats, misses_in_words) if cache else None,
+        cache=_captions(ops, board.places, cache.line_floats, cache_summary) if cache else None,
     )
 
 
-def _contents(trace: Trace, memory: Memory, role: str) -> Contents:
+def _contents(trace: Trace, memory: Memory, role: str) -> BufferContents:
     values = set(trace.initial[memory].tolist())
     writers: dict[int, set[int]] = {}
-    for op in trace.steps():
-        if op.memory is memory and op.kind in WRITES:
-            values.update(op.values)
-            if op.thread is not None:
-                for offset in op.offsets:
-                    writers.setdefault(offset, set()).add(op.thread)
-    return Contents(memory, role, max(map(number, values), key=ems, default=""), writers)
+    for operation in trace.steps():
+        if operation.memory is memory and operation.kind in WRITES:
+            values.update(operation.values)
+            if operation.thread is not None:
+                for offset in operation.offsets:
+                    writers.setdefault(offset, set()).add(operation.thread)
+    widest = max(map(number, values), key=ems, default="")
+    return BufferContents(memory, role, widest, writers)
+
+
+def _source(trace: Trace, *, is_paired: bool) -> tuple[list[SourceLine], LineIndices]:
+    """The source of every function that ran, with less indentation where room is short."""
+    texts = {
+        (code, line): text for code, listing in trace.listings.items() for line, text in listing.text.items()
+    }
+    if not texts:
+        return [SourceLine(1, f"# Python has not kept the source of {trace.name}")], {}
+    divisor = 1
+    if is_paired:
+        divisor = 4
+    elif max(map(len, texts.values())) > LONG_SOURCE_LINE:
+        divisor = 2
+    source = [
+        SourceLine(line - code.co_firstlineno + 1, shrink_indentation(text, divisor))
+        for (code, line), text in texts.items()
+    ]
+    return source, {key: index for index, key in enumerate(texts)}
 
 
 def _statements(
-    ops: list[Operation],
-    line_of: dict[tuple[CodeType, int], int],
-    tiles: dict[int | None, list[Tile]],
-    is_paired: bool,
+    operations: list[Operation], line_indices: LineIndices, tiles: dict[int, list[Tile]], *, is_paired: bool
 ) -> list[Statement]:
-    turns = _starts(ops, lambda moment: moment.turns)
-    outer_turns = _starts(ops, lambda moment: _last_turn(moment, "is_outer"))
-    lanes: dict[str, list[str]] = {}
+    """Consecutive operations that share one `Moment` object make one statement."""
+    iteration_starts = _group_starts(operation.moment.turns for operation in operations)
+    outer_starts = _group_starts(_outer_iteration(operation.moment) for operation in operations)
+    accumulators: dict[str, list[str]] = {}  # the latest lanes of each
     changed_at: dict[str, int] = {}
     statements = []
-    for _, same in groupby(enumerate(ops), key=lambda pair: id(pair[1].moment)):
-        *_, (at, op) = same
-        moment = op.moment
-        trail = outer_turns[at] if _last_turn(moment, "is_outer") else turns[at]
+    for at, operation in enumerate(operations):
+        moment = operation.moment
+        if at + 1 < len(operations) and operations[at + 1].moment is moment:
+            continue  # a statement is described at its last operation
         for name, values in moment.held.items():
-            if (now := list(map(number, values))) != lanes.get(name):
-                lanes[name], changed_at[name] = now, at
-        counters = _counters(moment, "{}={}" if is_paired else "{} = {} ")
-        if op.thread is not None:
-            counters += f"   on thread T{op.thread}"
+            lanes = list(map(number, values))
+            if lanes != accumulators.get(name):
+                accumulators[name] = lanes
+                changed_at[name] = at
+        trail = outer_starts[at] if _outer_iteration(moment) else iteration_starts[at]
         statement = Statement(
-            line=line_of.get((moment.code, moment.line), -1),
-            counters=counters,
-            held=[Row(name, "c", lanes[name]) for name in moment.held if changed_at[name] >= trail],
+            line=line_indices.get((moment.code, moment.line), -1),
+            counters=_counters(operation, is_paired=is_paired),
+            held=[
+                LaneRow(name, "c", accumulators[name]) for name in moment.held if changed_at[name] >= trail
+            ],
             end=at + 1,
-            turn=turns[at],
+            turn=iteration_starts[at],
             trail=trail,
-            tiles=tiles.get(_last_turn(moment, "is_tile"), []),
+            tiles=tiles.get(_tile_iteration(moment), []),
             is_remainder=any(loop.is_remainder for loop, _ in moment.turns),
         )
         statements.append(statement)
     return statements
 
 
-def _rows_in_longest_turn(ops: list[Op], statements: list[Statement]) -> int:
-    turns = groupby(ops, key=lambda op: statements[op.statement].turn)
-    return max((sum(len(op.rows) for op in turn) for _, turn in turns), default=0)
-
-
-def _counters(moment: Moment, pattern: str) -> str:
-    order = {loop.name: depth for depth, (loop, _) in enumerate(moment.turns)}
-    names = sorted(moment.counters, key=lambda name: order.get(name, len(order)))
-    return "  ".join(pattern.format(name, moment.counters[name]) for name in names).strip()
-
-
-def _last_turn(moment: Moment, kind: str) -> int | None:
-    return next((turn for loop, turn in reversed(moment.turns) if getattr(loop, kind)), None)
-
-
-def _starts(ops: list[Operation], key: Callable[[Moment], object]) -> list[int]:
-    """For each operation, where its run of operations with the same key starts."""
+def _group_starts(keys: Iterable[object]) -> list[int]:
+    """For each key, the index at which its group of equal neighbours starts: "aabbb" gives 0, 0, 2, 2, 2."""
     starts: list[int] = []
-    for _, run in groupby(ops, key=lambda op: key(op.moment)):
-        starts += [len(starts)] * len(list(run))
+    for _, group in groupby(keys):
+        start = len(starts)
+        starts += [start for _ in group]
     return starts
 
 
-def _stops(ops: list[Operation]) -> dict[str, list[int]]:
-    ends: dict[str, dict[int, int]] = {}
-    depths: dict[str, int] = {}
-    for at, op in enumerate(ops, 1):
-        for depth, (loop, turn) in enumerate(op.moment.turns):
-            ends.setdefault(loop.name, {})[turn] = at
-            depths[loop.name] = max(depth, depths.get(loop.name, 0))
-    return {name: sorted(set(ends[name].values())) for name in sorted(ends, key=lambda name: -depths[name])}
+def _outer_iteration(moment: Moment) -> int | None:
+    """The serial number of the current iteration of the nearest loop that has loops inside it."""
+    return next((serial for loop, serial in reversed(moment.turns) if loop.is_outer), None)
+
+
+def _tile_iteration(moment: Moment) -> int:
+    """The serial number of the current iteration of the nearest loop over tiles, or 0 outside any."""
+    return next((serial for loop, serial in reversed(moment.turns) if loop.is_tile), 0)
+
+
+def _counters(operation: Operation, *, is_paired: bool) -> str:
+    """The loop variables from the outermost in, then any other whole numbers, then the thread."""
+    moment = operation.moment
+    depths = {loop.name: depth for depth, (loop, _) in enumerate(moment.turns)}
+    names = sorted(moment.counters, key=lambda name: depths.get(name, len(depths)))
+    if is_paired:
+        words = "  ".join(f"{name}={moment.counters[name]}" for name in names)
+    else:
+        words = "   ".join(f"{name} = {moment.counters[name]}" for name in names)
+    if operation.thread is not None:
+        words += f"   on thread T{operation.thread}"
+    return words
+
+
+def _rows_in_longest_iteration(ops: list[ScriptOp], statements: list[Statement]) -> int:
+    iterations = groupby(ops, key=lambda op: statements[op.statement].turn)
+    return max((sum(len(op.rows) for op in iteration) for _, iteration in iterations), default=0)
+
+
+def _stops(operations: list[Operation]) -> dict[str, list[int]]:
+    """For each loop variable, innermost first, the positions at which its iterations end."""
+    ends: dict[str, dict[int, int]] = defaultdict(dict)  # by loop, then by the iteration's serial number
+    depths: dict[str, int] = defaultdict(int)
+    for position, operation in enumerate(operations, 1):
+        for depth, (loop, serial) in enumerate(operation.moment.turns):
+            ends[loop.name][serial] = position
+            depths[loop.name] = max(depth, depths[loop.name])
+    innermost_first = sorted(ends, key=lambda name: -depths[name])
+    return {name: sorted(set(ends[name].values())) for name in innermost_first}
 
 
 def _tiles(
-    ops: list[Operation], places: list[Placement], buffer_of: dict[Memory, int]
-) -> dict[int | None, list[Tile]]:
-    """For each turn of a tile loop, the rectangle that it touches in each matrix."""
-    touched: dict[tuple[int, int], set[int]] = {}
-    for op in ops:
-        if op.memory and not op.memory.is_scratch and (turn := _last_turn(op.moment, "is_tile")):
-            touched.setdefault((turn, buffer_of[op.memory]), set()).update(op.offsets)
-    tiles: dict[int | None, list[Tile]] = {}
-    for (turn, buffer), offsets in touched.items():
-        rows, cols = zip(*(divmod(offset, places[buffer].cols) for offset in offsets), strict=True)
+    operations: list[Operation], places: list[Placement], buffer_of: dict[Memory, int]
+) -> dict[int, list[Tile]]:
+    """By the serial number of each iteration of a tile loop, the rectangle that it touches in each matrix."""
+    touched: dict[tuple[int, int], set[int]] = defaultdict(set)
+    for operation in operations:
+        if operation.memory and not operation.memory.is_scratch:
+            iteration = _tile_iteration(operation.moment)
+            if iteration:
+                touched[iteration, buffer_of[operation.memory]].update(operation.offsets)
+    tiles: dict[int, list[Tile]] = defaultdict(list)
+    for (iteration, buffer), offsets in touched.items():
+        rows = [offset // places[buffer].cols for offset in offsets]
+        cols = [offset % places[buffer].cols for offset in offsets]
         top, left = min(rows), min(cols)
-        tiles.setdefault(turn, []).append(Tile(buffer, top, left, max(rows) + 1 - top, max(cols) + 1 - left))
+        tiles[iteration].append(Tile(buffer, top, left, rows=max(rows) + 1 - top, cols=max(cols) + 1 - left))
     return tiles
 
 
-def _source(trace: Trace, is_paired: bool) -> tuple[list[SourceLine], dict[tuple[CodeType, int], int]]:
-    texts = {
-        (code, line): text for code, listing in trace.listings.items() for line, text in listing.text.items()
-    }
-    is_long = max(map(len, texts.values()), default=0) > 66
-    shrink = 4 if is_paired else 2 if is_long else 1
-    lines = []
-    for (code, line), text in texts.items():
-        indentation = len(text) - len(text.lstrip())
-        lines.append(
-            SourceLine(line - code.co_firstlineno + 1, " " * (indentation // shrink) + text.lstrip())
-        )
-    missing = SourceLine(1, f"# Python has not kept the source of {trace.name}")
-    return lines or [missing], {key: n for n, key in enumerate(texts)}
-
-
-def _touches(trace: Trace, cache: Cache) -> tuple[list[list[Touch]], str]:
+def _simulate(trace: Trace, cache: Cache | None) -> tuple[list[list[LineAccess]], str]:
     """What each operation did to the cache, and the totals in words."""
-    model, judged = replay(trace, cache)
-    touches = []
-    for op, each in zip(trace.steps(), judged, strict=True):
-        base = model.layout.start[op.memory] if op.memory else 0
-        touches.append([Touch(t.line * cache.line_floats - base, t.slot, t.is_hit) for t in each])
-    return touches, repr(model.result([memory for memory in trace.initial if not memory.is_scratch]))
+    if cache is None:
+        return [[] for _ in trace.steps()], ""
+    model, lookups_by_operation = replay(trace, cache)
+    accesses = []
+    for operation, lookups in zip(trace.steps(), lookups_by_operation, strict=True):
+        # The model numbers cache lines through all of memory, and a script counts floats within one buffer.
+        base = model.layout.start[operation.memory] if operation.memory else 0
+        accesses.append(
+            [LineAccess(each.line * cache.line_floats - base, each.slot, each.is_hit) for each in lookups]
+        )
+    arguments = [memory for memory in trace.initial if not memory.is_scratch]
+    return accesses, repr(model.result(arguments))
 
 
-def _cached(ops: list[Op], places: list[Placement], floats: int, summary: str) -> Cached:
-    slots = Slots(floats)
-    numbers: dict[str, int] = {}
+def _captions(ops: list[ScriptOp], places: list[Placement], line_floats: int, summary: str) -> CacheCaptions:
+    slots = CacheSlots(line_floats)
+    index_of: dict[str, int] = {}
     caption_of = []
     for op in ops:
-        words = caption(slots.touch(op.buffer, op.offsets, op.touches), places, floats)
-        caption_of.append(numbers.setdefault(words, len(numbers)))
-    return Cached(floats, list(numbers), caption_of, summary)
+        events = slots.apply(op.buffer, op.offsets, op.line_accesses)
+        words = caption(events, places, line_floats)
+        if words not in index_of:
+            index_of[words] = len(index_of)
+        caption_of.append(index_of[words])
+    return CacheCaptions(floats=line_floats, captions=list(index_of), caption_of=caption_of, summary=summary)

@@ -1,146 +1,178 @@
-"""One frame of the player as a picture, for a saved notebook."""
+"""Draws one frame of the player as SVG, for a saved notebook, in which no widget can run.
+
+Each run has a pane: a title, the board, the cache's counts and caption, the source and the lanes. pane.js
+shows the same things live. A function that draws a part returns its SVG and the y at which it ends.
+"""
 
 from collections import Counter
 from dataclasses import replace
 
 from ..errors import counted
-from .drawing import WIDTH, Picture, cell_text, paragraph, rect, text
-from .lanes import LINE_HEIGHT, TYPE_SIZE, Row
+from .drawing import PAIR_MARGIN, TEXT_HEIGHT, WIDTH, Picture, cell_text, paragraph, rect, text
+from .lanes import LANE_HEIGHT, TYPE_SIZE, LanePanel, LaneRow
 from .marks import Frame, draw_marks, frame_at
-from .script import Script
-from .timeline import Unit, last_tick
+from .script_data import Script, SourceLine
+from .timeline import StepUnit, last_tick
 
 HOW_TO_PLAY = "A still from the player. To play it, run the cells above and then this one."
-_SOURCE_LINES, _LINE, _LETTER = 15, 16, 6.65
+_HOW_TO_PLAY_HEIGHT = 18
+_SOURCE_LINES = 15  # shown at once
+_LINES_ABOVE = 10  # of those, the most that come before the current one
+_SOURCE_LEFT = 24  # pixels, for the line numbers
+_SOURCE_LETTER = 6.65  # pixels
 
 
-def draw_still(scripts: list[Script], tick: int, unit: Unit) -> Picture:
-    parts, height, summaries = [], 0.0, []
-    for n, script in enumerate(scripts):
-        frame = frame_at(script, tick, unit.began(tick))
-        title, top = _timed_title(frame, tick, last_tick(scripts)) if len(scripts) > 1 else _title(frame)
-        pane, bottom = _pane(frame, top, is_whole_step=tick in unit.stops, has_lanes=len(scripts) == 1)
-        parts.append(f'<g transform="translate({n * (WIDTH // 2 + 16)} 0)">{title}{pane}</g>')
+def draw_still(scripts: list[Script], tick: int, unit: StepUnit) -> Picture:
+    is_paired = len(scripts) > 1
+    end = last_tick(scripts)
+    parts = []
+    height = 0.0
+    for index, script in enumerate(scripts):
+        frame = frame_at(script, tick, unit.step_start(tick))
+        is_finished = tick >= script.clock[-1]
+        title = _finished_title(script, end) if is_paired and is_finished else _title(frame)
+        pane, bottom = _pane(frame, is_whole_step=tick in unit.stops, is_paired=is_paired)
+        left = index * (WIDTH // 2 + PAIR_MARGIN)
+        parts.append(f'<g transform="translate({left} 0)">{title}{pane}</g>')
         height = max(height, bottom)
-        summaries.append(script.summary + (f"\n  {script.cache.summary}" if script.cache else ""))
-    parts.append(text(0, height + 18, HOW_TO_PLAY, "soft"))
+    height += _HOW_TO_PLAY_HEIGHT
+    parts.append(text(0, height, HOW_TO_PLAY, "soft"))
     names = " beside ".join(script.label for script in scripts)
-    when = "at the end" if tick == last_tick(scripts) else "part of the way through"
+    when = "at the end" if tick == end else "part of the way through"
     alt = f"{names}, {when}: each matrix as a grid and as memory, and the current line of code"
-    return Picture("".join(parts), WIDTH, height + 22, alt, "\n".join(summaries))
+    return Picture("".join(parts), WIDTH, height + 4, alt, summary="\n".join(map(_summary, scripts)))
 
 
 def outside_a_notebook(still: Picture) -> Picture:
-    """Without its last line, which says to run the cell."""
-    return replace(still, body=still.body[: still.body.rindex("<text")], height=still.height - 18)
+    """The still without its last line of text, which says to run the cell."""
+    last_text = still.body.rindex("<text")
+    return replace(still, body=still.body[:last_text], height=still.height - _HOW_TO_PLAY_HEIGHT)
 
 
-def _title(frame: Frame) -> tuple[str, float]:
+def _summary(script: Script) -> str:
+    return f"{script.summary}\n  {script.cache.summary}" if script.cache else script.summary
+
+
+def _title(frame: Frame) -> str:
     words = f"{frame.script.label}: operation {frame.position:,} of {len(frame.script.ops):,}"
-    return text(0, 10, words, "bold"), 22
+    return text(0, 10, words, "bold")
 
 
-def _timed_title(frame: Frame, tick: int, longest: int) -> tuple[str, float]:
-    """Once a run has finished, a bar gives the time that it took, on a scale that the two share."""
-    script = frame.script
-    if tick < script.clock[-1]:
-        return _title(frame)[0], 34
-    misses = sum(not event.is_hit for events in frame.events for event in events)
+def _finished_title(script: Script, end: int) -> str:
+    """For one of a pair: the time that it took, with a bar whose full width is the `end` of the slower."""
     took = counted(script.clock[-1], "tick")
     if script.cache:
+        misses = sum(op.misses for op in script.ops)
         took = f"{counted(misses, 'miss', 'misses')} and {took}"
-    bar = rect(0, 17, script.board.width * script.clock[-1] / max(1, longest), 9, "solid hit")
-    return text(0, 10, f"{script.label}: {took}", "bold") + bar, 34
+    bar_width = script.board.width * script.clock[-1] / max(1, end)
+    return text(0, 10, f"{script.label}: {took}", "bold") + rect(0, 17, bar_width, 9, "solid hit")
 
 
-def _pane(frame: Frame, top: float, is_whole_step: bool, has_lanes: bool) -> tuple[str, float]:
-    board, statement = frame.script.board, frame.statement
-    parts = [
-        f'<g transform="translate(0 {top})">{board.backdrop}<g class="ml-marks">{draw_marks(frame)}</g></g>'
-    ]
+def _pane(frame: Frame, *, is_whole_step: bool, is_paired: bool) -> tuple[str, float]:
+    """All of one run that lies below its title."""
+    board = frame.script.board
+    top = 34 if is_paired else 22  # a pair's titles have room for a bar
+    marks = f'<g class="ml-marks">{draw_marks(frame)}</g>'
+    parts = [f'<g transform="translate(0 {top})">{board.backdrop}{marks}</g>']
     y = top + board.height + 6
     if frame.script.cache:
         counts, y = paragraph(y, board.width, _counts(frame), "counts")
-        event, y = paragraph(y, board.width, _caption(frame, is_whole_step), "event")
-        parts += [counts, event]
+        caption, y = paragraph(y, board.width, _caption(frame, is_whole_step=is_whole_step), "event")
+        parts += [counts, caption]
     y += 18
-    if statement:
+    if statement := frame.statement:
         remainder = "   (remainder)" if statement.is_remainder else ""
         parts.append(text(0, y, statement.counters + remainder, "code bold"))
-    source, source_width, bottom = _source(frame, y + 6)
+    y += 6
+    source, source_width, source_bottom = _source(frame, y)
     parts.append(source)
-    if has_lanes:
-        is_beside = source_width + 10 + frame.script.panels[0].width <= board.width
-        lanes, y = _lanes(frame, source_width + 10, y + 6) if is_beside else _lanes(frame, 0, bottom + 8)
-        parts.append(lanes)
-    return "".join(parts), max(bottom, y)
+    if is_paired:
+        return "".join(parts), source_bottom
+    beside_source = source_width + 10
+    if beside_source + frame.script.panels[0].width <= board.width:
+        lanes, lanes_bottom = _lanes(frame, beside_source, y)
+    else:
+        lanes, lanes_bottom = _lanes(frame, 0, source_bottom + 8)
+    return "".join(parts) + lanes, max(source_bottom, lanes_bottom)
 
 
 def _counts(frame: Frame) -> str:
-    events = [event for each in frame.events for event in each]
-    places = frame.script.board.places
-    misses = Counter(places[event.line.buffer].name for event in events if not event.is_hit)
-    shares = ", ".join(f"{name} {misses[name]:,}" for name in dict.fromkeys(place.name for place in places))
+    events = frame.events_since(0)
+    names = [place.name for place in frame.script.board.places]  # scratch buffers can share a name
+    misses = Counter(names[event.line.buffer] for event in events if not event.is_hit)
+    shares = ", ".join(f"{name} {misses[name]:,}" for name in dict.fromkeys(names))
     hits = counted(len(events) - misses.total(), "hit")
     evictions = counted(sum(event.evicted is not None for event in events), "eviction")
     return f"{counted(misses.total(), 'miss', 'misses')} ({shares}), {hits}, {evictions}"
 
 
-def _caption(frame: Frame, is_whole_step: bool) -> str:
-    cache, told = frame.script.cache, frame.told
-    if cache is None or told is None:
+def _caption(frame: Frame, *, is_whole_step: bool) -> str:
+    cache = frame.script.cache
+    captioned = frame.captioned
+    if cache is None or captioned is None:
         return ""
-    events = [event for each in frame.events[frame.since :] for event in each]
+    events = frame.events_since(frame.step_start)
     missed = sum(not event.is_hit for event in events)
-    words = cache.captions[cache.caption_of[told]]
+    words = cache.captions[cache.caption_of[captioned]]
     if len(events) > 1:
         step = "In this step" if is_whole_step else "So far in this step"
         words = f"{step}, {missed:,} of {len(events):,} accesses missed. Latest: {words}"
-    return f"{'✕ miss' if missed else '✓ hit'} · {words}"
+    verdict = "✕ miss" if missed else "✓ hit"
+    return f"{verdict} · {words}"
 
 
 def _source(frame: Frame, top: float) -> tuple[str, float, float]:
-    """The lines round the current one, their width, and where they end."""
-    source, room = frame.script.source, frame.script.board.width
+    """The source lines round the current one, their width, and where they end."""
+    source = frame.script.source
+    room = frame.script.board.width
     current = frame.statement.line if frame.statement else -1
-    first = max(0, min(current - 10, len(source) - _SOURCE_LINES))
+    first = max(0, min(current - _LINES_ABOVE, len(source) - _SOURCE_LINES))
     shown = source[first : first + _SOURCE_LINES]
-    width = min(room, 34 + _LETTER * max(len(line.text) for line in shown))
-    letters = int((room - 24) / _LETTER)
+    longest = max(len(line.text) for line in shown)
+    width = min(room, _SOURCE_LEFT + 10 + _SOURCE_LETTER * longest)
     parts = []
-    for n, line in enumerate(shown):
-        y, is_current = top + n * _LINE, first + n == current
+    for row, line in enumerate(shown):
+        y = top + row * TEXT_HEIGHT
+        is_current = first + row == current
         if is_current:
-            parts.append(rect(0, y, width, _LINE, "tint hit"))
-        content = line.text if len(line.text) <= letters else line.text[: letters - 1] + "…"
+            parts.append(rect(0, y, width, TEXT_HEIGHT, "tint hit"))
         parts.append(text(16, y + 12, "▸" if is_current else line.number, "soft small end"))
-        parts.append(text(24, y + 12, content, "code", 11))
-    return "".join(parts), width, top + len(shown) * _LINE
+        parts.append(text(_SOURCE_LEFT, y + 12, _cut_to_fit(line, room), "code", size=11))
+    return "".join(parts), width, top + len(shown) * TEXT_HEIGHT
+
+
+def _cut_to_fit(line: SourceLine, room: float) -> str:
+    letters = int((room - _SOURCE_LEFT) / _SOURCE_LETTER)
+    return line.text if len(line.text) <= letters else line.text[: letters - 1] + "…"
 
 
 def _lanes(frame: Frame, x: float, y: float) -> tuple[str, float]:
-    script, statement = frame.script, frame.statement
-    if statement is None:
+    script = frame.script
+    if frame.statement is None:
         return "", y
-    rows = [row for op in script.ops[statement.turn : frame.position] for row in op.rows]
-    sections = {"Accumulators": _held(frame), "This turn of the loop": rows[-script.tape_rows :]}
-    panel, parts = script.panels[0], []
+    finished = [statement for statement in script.statements if statement.end <= frame.position]
+    this_iteration = [row for op in script.ops[frame.statement.turn : frame.position] for row in op.rows]
+    sections = {
+        "Accumulators": finished[-1].held if finished else [],
+        "This turn of the loop": this_iteration[-script.tape_rows :],
+    }
+    panel = script.panels[0]
+    parts = []
     for heading, rows in sections.items():
         if rows:
-            parts.append(text(x, y + 11, heading, "soft", TYPE_SIZE))
-            y += _LINE
+            parts.append(text(x, y + 11, heading, "soft", size=TYPE_SIZE))
+            y += TEXT_HEIGHT
         for row in rows:
-            parts.append(text(x + panel.label_width - 6, y + 14, row.label, "end", TYPE_SIZE))
-            for n, value in enumerate(row.values):
-                line, lane = divmod(n, panel.per_line)
-                left = x + panel.label_width + lane * panel.lane_width
-                box = left, y + line * LINE_HEIGHT, panel.lane_width, LINE_HEIGHT - 1
-                parts += [rect(*box, f"tint frame {row.role}"), cell_text(*box, value)]
+            parts += _lane_row(row, panel, x, y)
             y += panel.row_height
     return f'<g class="ml-work">{"".join(parts)}</g>', y
 
 
-def _held(frame: Frame) -> list[Row]:
-    """The accumulators as the last whole statement left them."""
-    done = [statement for statement in frame.script.statements if statement.end <= frame.position]
-    return done[-1].held if done else []
+def _lane_row(row: LaneRow, panel: LanePanel, x: float, y: float) -> list[str]:
+    parts = [text(x + panel.label_width - 6, y + 14, row.label, "end", size=TYPE_SIZE)]
+    for lane, value in enumerate(row.values):
+        down, across = divmod(lane, panel.per_line)
+        left = x + panel.label_width + across * panel.lane_width
+        box = left, y + down * LANE_HEIGHT, panel.lane_width, LANE_HEIGHT - 1
+        parts += [rect(*box, f"tint frame {row.role}"), cell_text(*box, value)]
+    return parts
