@@ -30,12 +30,13 @@ function takeKeys(player, actions) {
   });
 }
 
+/** Hands the focus back to the notebook's cell. */
 function leave(player) {
   document.activeElement.blur();
   player.closest(".jp-Cell")?.focus({ preventScroll: true });
 }
 
-/** Lets the menus of `ml.explore` keep their keys. Returns the function that undoes it. */
+/** Keeps JupyterLab from acting on keys meant for a menu of `ml.explore`. Returns the function that undoes it. */
 function guardMenus() {
   const guard = (event) => {
     if (event.target.matches?.(".ml-explorer select") && !isShortcut(event) && isForControl(event)) event.stopPropagation();

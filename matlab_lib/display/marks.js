@@ -1,4 +1,4 @@
-// Draws a state on a board. marks.py draws the same marks for a still.
+// Draws a state from replay.js on top of a board from board.py. marks.py draws the same marks for a still.
 
 class BoardView {
   constructor(run, board, show) {
@@ -6,6 +6,7 @@ class BoardView {
     const backdrop = svg("g"), values = svg("g", "values");
     backdrop.innerHTML = board.backdrop; // drawing.py has escaped it
     this.marks = svg("g", "marks");
+    // For each buffer and each offset, the text nodes that show its value: in the grid, the strip, both or neither.
     this.cells = this.places.map((place) => Array.from({ length: place.size }, (_, offset) => {
       const [[x, y, width, height], inStrip] = boxes(place, offset);
       const inGrid = [x, y + place.headroom, width, height - place.headroom];
@@ -31,9 +32,11 @@ class BoardView {
     if (state.statement) this.marks.append(...this.accesses(state), ...this.tiles(state), ...this.rings(state));
   }
 
+  /** Fills the elements that this iteration has read or written, and tints those used just before it. */
   accesses({ statement, position }) {
-    const marks = new Map();
-    for (let at = this.run.cache ? statement.turn : statement.trail; at < position; at++) {
+    const marks = new Map(); // by buffer and offset, so that the latest access wins
+    const first = this.run.cache ? statement.turn : statement.trail; // with a cache, a tint means "in the cache"
+    for (let at = first; at < position; at++) {
       const { buffer, offsets, written } = this.run.ops[at];
       let style = written ? "write" : "read";
       if (at < statement.turn) style = "tint";
@@ -50,35 +53,40 @@ class BoardView {
     return statement.tiles.map(([buffer, ...extent]) => rect(area(this.places[buffer], ...extent), "tile"));
   }
 
-  around(line) {
+  /** Where a cache line's elements are, in their grid and their strip. */
+  boxesOf(line) {
     return boxes(this.places[line.buffer], line.start, this.run.cache.floats);
   }
 
+  /** Shades each cached line in its buffer. Names it in its slot, above a bar for each float used so far. */
   residents({ slots }) {
     const { width, height } = this.slot;
     return slots.flatMap((line, slot) => {
       const { name, role } = this.places[line.buffer], [x, y] = this.board.slots[slot];
-      const pitch = (width - 4) / this.run.cache.floats;
+      const barSpacing = (width - 4) / this.run.cache.floats;
       return [
-        ...this.around(line).map((box) => rect(box, `resident ${role}`)),
+        ...this.boxesOf(line).map((box) => rect(box, `resident ${role}`)),
         rect([x, y, width, height], `tint slot ${role}`),
         setCellText(svg("text"), [x, y + 1, width, 17], `${name.slice(0, 4)}[${line.start}]`),
-        ...[...line.used].map((n) => rect([x + 2 + n * pitch, y + 19, pitch * 0.8, 5], `solid ${role}`)),
+        ...[...line.used].map((n) => rect([x + 2 + n * barSpacing, y + 19, barSpacing * 0.8, 5], `solid ${role}`)),
       ];
     });
   }
 
-  /** Round this turn's hits, and round all that the caption speaks of. */
-  rings({ events, slots, statement, told }) {
-    const marks = new Map();
+  /** Outlines the cache lines that this iteration hit, that this step missed, and that the caption evicts. */
+  rings({ events, slots, statement, captioned }) {
+    const marks = new Map(); // by box. A later style replaces an earlier one, so a miss shows over a hit
     const mark = (all, style) => all.forEach((box) => marks.set(box.join(), { box, style }));
     const hits = events.filter(({ at, isHit }) => isHit && at >= statement.turn);
-    for (const { slot, isHit, line } of [...hits, ...events.filter(({ isHit }) => !isHit)]) {
+    const misses = events.filter(({ isHit }) => !isHit);
+    for (const { slot, isHit, line } of [...hits, ...misses]) {
       const style = isHit ? "ring hit" : "ring miss";
-      mark(this.around(line), style);
+      mark(this.boxesOf(line), style);
       if (slots[slot] === line) mark([[...this.board.slots[slot], this.slot.width, this.slot.height]], style);
     }
-    for (const { at, evicted } of events) if (at === told && evicted) mark(this.around(evicted), "outside miss");
+    for (const { at, evicted } of events) {
+      if (at === captioned && evicted) mark(this.boxesOf(evicted), "outside miss");
+    }
     return [...marks.values()].map(({ box, style }) => rect(box, style));
   }
 }

@@ -1,6 +1,8 @@
-// One kernel's board, captions, source and lanes.
+// One run's board, captions, source and lanes. still.py draws the same things for a still.
+// `show` is the `PlayerData` of player.py.
 
 const LONGEST_CAPTION = 1050; // pixels, about. Room is kept for it, so that nothing jumps during play.
+const SOURCE_LINES_IN_SIGHT = 16; // player.css makes a longer source scroll
 
 function laneRow([label, role, values]) {
   const lanes = values.map((value) => html("div", `lane ${role}`, {}, html("i", "", {}, value)));
@@ -11,7 +13,11 @@ class Pane {
   constructor(show, n) {
     const run = readScript(show.runs[n]), isPaired = show.runs.length > 1;
     Object.assign(this, { show, run, lastMiss: show.misses[n].at(-1) ?? 0 });
-    for (const name of ["board", "event", "counts", "counters", "title"]) this[name] = html("div", name);
+    this.board = html("div", "board");
+    this.event = html("div", "event");
+    this.counts = html("div", "counts");
+    this.counters = html("div", "counters");
+    this.title = html("div", "title");
     this.lines = run.source.map(([number, text]) => html("div", "", { "data-line": number }, text));
     this.source = html("div", "source", {}, ...this.lines);
     this.progress = html("progress", "progress", { max: Math.max(1, run.ops.length), "aria-label": "work done" });
@@ -47,7 +53,7 @@ class Pane {
     if (this.state) this.view.draw(this.state);
   }
 
-  /** `step` says where the step that holds `tick` began, and whether it is whole. */
+  /** `step.began` is the tick at which the current step began, and `step.isWhole` says that it ends at `tick`. */
   draw(tick, step) {
     const { run } = this, end = run.clock.at(-1);
     const { position, since } = spanAt(run, tick, step.began);
@@ -72,9 +78,10 @@ class Pane {
     this.showLine(this.lines[statement?.line]);
     const rows = statement ? ops.slice(statement.turn, position).flatMap((op) => op.rows) : [];
     this.tape.replaceChildren(...rows.slice(-tapeRows).map(laneRow));
-    const isDone = statement?.end === position;
-    const settled = isDone ? statement : statements[ops[position - 1]?.statement - 1];
-    this.held.replaceChildren(...(settled?.held ?? []).map(laneRow));
+    // The accumulators are shown as the last finished statement left them.
+    const current = ops[position - 1]?.statement ?? 0;
+    const finished = statement?.end === position ? statement : statements[current - 1];
+    this.held.replaceChildren(...(finished?.held ?? []).map(laneRow));
   }
 
   showLine(line) {
@@ -82,16 +89,16 @@ class Pane {
     this.current = line;
     if (!line) return;
     line.classList.add("ml-current");
-    if (this.lines.length <= 16) return;
+    if (this.lines.length <= SOURCE_LINES_IN_SIGHT) return;
     const top = line.offsetTop - this.source.scrollTop;
     if (top < 0 || top > this.source.clientHeight - line.offsetHeight) this.source.scrollTop = line.offsetTop - 120;
   }
 
-  caption({ events, told }, isWholeStep) {
+  caption({ events, captioned }, isWholeStep) {
     if (!events.length) return [];
     const { captions, caption_of: captionOf } = this.run.cache;
     const missed = events.filter((event) => !event.isHit).length;
-    let words = captions[captionOf[told]];
+    let words = captions[captionOf[captioned]];
     if (events.length > 1) {
       const step = isWholeStep ? "In this step" : "So far in this step";
       words = `${step}, ${count(missed)} of ${count(events.length)} accesses missed. Latest: ${words}`;

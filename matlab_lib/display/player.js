@@ -1,11 +1,13 @@
-// The controls, and the clock that the panes share. player.py joins the files that this one builds on.
+// The controls, and the clock that the panes share. player.py joins the files that this one builds on, and its
+// `PlayerData` explains the fields of `show`.
 
 const PANE_GAP = 24;
 
 function legend({ runs, stall }) {
   const key = (style, words) =>
     html("span", "", {}, svg("svg", "", { viewBox: "0 0 11 11" }, rect([0, 0, 11, 11], style)), words);
-  const has = (test) => runs.some((run) => run.statements.some(test)), isCached = runs[0].cache;
+  const has = (test) => runs.some((run) => run.statements.some(test));
+  const isCached = Boolean(runs[0].cache);
   const keys = [
     key("read hit", "read"), key("write hit", "written"),
     isCached ? key("resident hit", "in the cache") : key("tint hit", "used just before"),
@@ -14,7 +16,8 @@ function legend({ runs, stall }) {
     isCached && key("ring miss", "missed"), isCached && key("outside miss", "evicted"),
     isCached && html("span", "", {}, "Bars in a slot: floats used"),
   ];
-  const clock = runs.length > 1 ? `An operation takes one tick${isCached ? `, and a miss ${stall} more` : ""}. ` : "";
+  const missCost = isCached ? `, and a miss ${stall} more` : "";
+  const clock = runs.length > 1 ? `An operation takes one tick${missCost}. ` : "";
   const keyboard = `Keys: space plays, ← → step, ↑ ↓ choose the step, + − speed, Home, End, ${isCached ? "M next miss, " : ""}Esc leaves.`;
   return html("div", "help", {}, ...keys.filter(Boolean), html("div", "", {}, clock + keyboard));
 }
@@ -39,21 +42,23 @@ class Player {
     this.misses = show.misses.flat().sort((x, y) => x - y);
     this.build();
     this.setUnit(show.unit);
+    // A pair starts at a speed that takes about 30 seconds, and one run about 60, at 2 to 16 steps a second.
     const rate = this.isPaired ? this.end / 30 : Math.min(16, Math.max(2, this.stops.length / 60));
     this.setSpeed(Math.round(Math.log2(rate)));
-    // Fitting changes heights, which an observer may not do while it is being told of a change.
+    // Fitting changes heights. Done inside the observer's callback, that raises a "ResizeObserver loop" error.
     this.observer = new ResizeObserver(() => requestAnimationFrame(() => this.fit()));
     this.observer.observe(this.stage);
   }
 
   build() {
-    const faster = () => this.setSpeed(this.speed.valueAsNumber + 1), nextMiss = () => this.nextMiss();
+    const faster = () => this.setSpeed(this.speed.valueAsNumber + 1);
+    const nextMiss = () => this.nextMiss();
     const actions = {
       Home: () => this.jump(0), End: () => this.jump(this.end), " ": () => this.toggle(),
       ArrowLeft: () => this.jump(this.after(-1)), ArrowRight: () => this.jump(this.after(1)),
       ArrowUp: () => this.setUnit(this.unit + 1), ArrowDown: () => this.setUnit(this.unit - 1),
       "+": faster, "=": faster, "-": () => this.setSpeed(this.speed.valueAsNumber - 1),
-      m: nextMiss, M: nextMiss, // even with no cache, since JupyterLab would turn the cell into Markdown
+      m: nextMiss, M: nextMiss, // taken even with no cache, or JupyterLab would turn the cell into Markdown
     };
     this.play = button("play", "Play", "Play or pause", actions[" "]);
     this.missButton = button("next-miss", "Next miss", "Jump to the next miss", nextMiss);
@@ -95,15 +100,16 @@ class Player {
     this.unit = Math.max(0, Math.min(n, this.units.length - 1));
     this.stops = this.units[this.unit].stops;
     this.unitButtons.forEach((node, each) => node.setAttribute("aria-pressed", each === this.unit));
-    this.seek(this.tick); // the caption is about the step
+    this.seek(this.tick); // the caption sums up the current step, which has just changed size
   }
 
+  /** The speed is 2 to this power, in steps a second, or in ticks a second for a pair. */
   setSpeed(power) {
     this.speed.value = Math.max(0, power);
     this.rate.textContent = `${count(2 ** this.speed.valueAsNumber)} ${this.isPaired ? "ticks" : "steps"}/s`;
   }
 
-  /** The tick that lies this many steps from now. */
+  /** The tick that lies this many steps from now, or before now if `steps` is negative. */
   after(steps) {
     const { stops, tick } = this;
     const index = steps > 0 ? countBelow(stops, tick + 1) + steps - 1 : countBelow(stops, tick) + steps;
@@ -140,12 +146,15 @@ class Player {
   toggle() {
     if (this.frame) return this.pause();
     if (this.tick === this.end) this.seek(0);
-    let before, owed = 1;
+    let previousTime;
+    let stepsDue = 1; // the fraction left over from one animation frame carries into the next
     const advance = (now) => {
-      owed += (Math.min(now - (before ?? now), 100) / 1000) * 2 ** this.speed.valueAsNumber;
-      before = now;
-      const steps = Math.floor(owed);
-      owed -= steps;
+      // At most 100 ms count, so that play does not leap ahead after the tab has been hidden.
+      const seconds = Math.min(now - (previousTime ?? now), 100) / 1000;
+      previousTime = now;
+      stepsDue += seconds * 2 ** this.speed.valueAsNumber;
+      const steps = Math.floor(stepsDue);
+      stepsDue -= steps;
       if (steps) this.seek(this.isPaired ? this.tick + steps : this.after(steps));
       if (this.tick === this.end) this.pause();
       else this.frame = requestAnimationFrame(advance);
@@ -160,6 +169,7 @@ class Player {
   }
 }
 
+/** anywidget calls this to put the widget in the element `el`. It returns the function that cleans up. */
 function render({ model, el }) {
   let player;
   const load = () => {

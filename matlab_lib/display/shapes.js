@@ -1,4 +1,5 @@
-// Makes elements. A reader's text only ever enters the page as a text node.
+// Makes HTML and SVG elements. As in drawing.py, a `style` is a list of words, each of which becomes a class
+// with the prefix "ml-". A reader's text only ever enters the page as a text node, so it needs no escaping.
 
 const SVG = "http://www.w3.org/2000/svg";
 const SMALLEST_TYPE = 10;
@@ -19,7 +20,7 @@ const svg = (tag, style = "", attributes = {}, ...children) =>
 const rect = ([x, y, width, height], style, attributes = {}) =>
   svg("rect", style, { x, y, width, height, ...attributes });
 
-/** As `ems` in drawing.py. */
+/** About how wide `content` is, in multiples of the type's size. The same as `ems` in drawing.py. */
 const ems = (content) => [...content].reduce((sum, letter) => sum + (" .,:-[]()fijlrt".includes(letter) ? 0.37 : 0.64), 0);
 
 /** Centres `content` in a box, and condenses it if small type is still too wide. */
@@ -32,10 +33,11 @@ function setCellText(node, [x, y, width, height], content) {
   return fill(node, "mid", { x: x + width / 2, y: y + height / 2 + size * 0.36, "font-size": size }, []);
 }
 
+/** The [x, y, width, height] of a block of cells in a buffer's grid, which is a `Placement` in board.py. */
 const area = ({ x, y, cell, cell_width: wide }, row, col, rows, cols) =>
   [x + col * wide, y + row * cell, cols * wide, rows * cell];
 
-/** The rectangles that cover a run of elements: one for each row of the grid, then the strip's. */
+/** The rectangles that cover consecutive elements: one for each row of the grid, then the strip's. */
 function boxes(place, start, length = 1) {
   const { cols } = place;
   const end = Math.min(start + length, place.size), result = [];
