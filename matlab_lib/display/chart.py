@@ -35,7 +35,7 @@ LEAST_WIDTH = 520  # at which its text is 9 pixels high
 _RASTER_DPI = 130
 
 _INKED = ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color")
-# Any, because Matplotlib types its settings by a list of their names that differs between its versions.
+# Any, because Matplotlib's types accept only a literal name as a key.
 _STYLE: Any = dict.fromkeys(_INKED, COLOUR["ink"]) | {
     "font.size": 9.5,
     "font.family": ["DejaVu Sans", "sans-serif"],

@@ -114,7 +114,7 @@ class Picture:
         return self.width + 2 * _MARGIN, self.height + 2 * _MARGIN
 
     def _standalone_svg(self) -> str:
-        """For programs other than a browser, which must be told the height, background and to keep spaces."""
+        """Programs other than a browser need the height, the background and `xml:space` spelt out."""
         width, height = self._outer_size()
         size = f'width="{width:g}" height="{height:g}"'
         background = f'<rect x="{-_MARGIN}" y="{-_MARGIN}" {size} fill="var(--paper)"/>'
@@ -131,7 +131,7 @@ class Picture:
 
 
 def number(value: SupportsFloat) -> str:
-    """Short enough for a cell: below a million, whole numbers in full, and others to three figures."""
+    """Short enough for a cell: three figures, except that a number below a million keeps its whole part."""
     value = float(value)
     if abs(value) < 1e6 and (value.is_integer() or abs(value) >= 1000):
         return str(round(value))

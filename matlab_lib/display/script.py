@@ -61,7 +61,8 @@ def write_script(trace: Trace, label: str, cache: Cache | None, *, is_paired: bo
 
     ops: list[ScriptOp] = []
     for index, statement in enumerate(statements):
-        for at in range(len(ops), statement.end):
+        first = len(ops)  # each statement starts where the one before it ends
+        for at in range(first, statement.end):
             operation = operations[at]
             memory = operation.memory
             role = roles[memory] if memory else "hit"  # arithmetic is grey, like a hit
