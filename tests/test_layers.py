@@ -22,7 +22,10 @@ LAYERS = [
     "classroom",
 ]
 FRONT = -1
-ENTRY_POINTS = {"matlab_lib", "matlab_lib.__main__"}  # which gather the layers up, and which nothing imports
+ENTRY_POINTS = {
+    "matlab_lib",
+    "matlab_lib.__main__",
+}  # these stand in front, but gather up the course's layers
 ENGINES = "matlab_lib.instruments.engines"
 
 
@@ -55,17 +58,15 @@ def imports(module):
 
 
 # lazy.py declares the only two imports that go the other way.
-GRAPH = {
-    module: {other for other in imports(module) if other in FILES}
-    for module in FILES
-    if module not in {*ENTRY_POINTS, "matlab_lib.lazy"}
-}
+GRAPH = {module: set(imports(module)) & FILES.keys() for module in FILES} | {"matlab_lib.lazy": set()}
 
 
 @pytest.mark.parametrize("module", GRAPH)
 def test_imports_run_one_way(module):
-    assert not GRAPH[module] & ENTRY_POINTS
-    assert [other for other in GRAPH[module] if layer(other) > layer(module)] == []
+    def rank(name):
+        return LAYERS.index("course") if name in ENTRY_POINTS else layer(name)
+
+    assert [other for other in GRAPH[module] if rank(other) > rank(module)] == []
 
 
 def test_no_files_import_each_other_in_a_cycle():
@@ -73,7 +74,10 @@ def test_no_files_import_each_other_in_a_cycle():
 
 
 def test_only_the_engines_and_the_display_are_reached_lazily():
-    assert {other for other in imports("matlab_lib.lazy") if other in FILES} == {ENGINES, "matlab_lib.display"}
+    assert {other for other in imports("matlab_lib.lazy") if other in FILES} == {
+        ENGINES,
+        "matlab_lib.display",
+    }
     for module, path in FILES.items():
         if layer(module) != FRONT:
             assert "lazy.engines" not in path.read_text(encoding="utf-8"), module
@@ -81,7 +85,9 @@ def test_only_the_engines_and_the_display_are_reached_lazily():
 
 def test_the_engines_are_reached_only_through_their_front_door():
     outsiders = [module for module in FILES if not is_inside(module, ENGINES)]
-    behind = {(module, other) for module in outsiders for other in imports(module) if is_inside(other, ENGINES)}
+    behind = {
+        (module, other) for module in outsiders for other in imports(module) if is_inside(other, ENGINES)
+    }
     assert {other for _, other in behind} == {ENGINES}, behind
 
 
