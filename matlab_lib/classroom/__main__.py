@@ -6,7 +6,7 @@ import os
 import sys
 from pathlib import Path
 
-from ..course.files import put
+from ..course.files import write_atomically
 from .assignments import course_files
 from .problems import TERMS
 
@@ -27,22 +27,25 @@ def main() -> None:
     folder = options.folder.expanduser()
     try:
         for name, contents in course_files(options.seed).items():
-            path = folder / name
-            if not os.path.lexists(path):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                put(path, contents)
-                print(f"Wrote {path}.")
-            elif path.is_file() and path.read_bytes() == contents:
-                print(f"{path} is there already.")
-            else:
-                print(f"Kept your {path}, which is not what seed {options.seed} would write.")
-                if name == "nbgrader_config.py" and b"MarkAnswers" not in path.read_bytes():
-                    print("  It lacks MarkAnswers, without which a student's cell can change a mark.")
-                    print("  Write a course in a new folder, and copy the settings from there.")
+            _write_unless_present(folder / name, contents, options.seed)
     except OSError as error:
         sys.exit(f"Cannot write the course in {folder}: {error.strerror or error}. Name another folder.")
     if not importlib.util.find_spec("nbgrader"):
         print("To hand it out and mark it, install nbgrader: python -m pip install nbgrader")
+
+
+def _write_unless_present(path: Path, contents: bytes, seed: int) -> None:
+    if not os.path.lexists(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, contents)
+        print(f"Wrote {path}.")
+    elif path.is_file() and path.read_bytes() == contents:
+        print(f"{path} is there already.")
+    else:
+        print(f"Kept your {path}, which is not what seed {seed} would write.")
+        if path.name == "nbgrader_config.py" and b"MarkAnswers" not in path.read_bytes():
+            print("  It lacks MarkAnswers, without which a student's cell can change a mark.")
+            print("  Write a course in a new folder, and copy the settings from there.")
 
 
 if __name__ == "__main__":

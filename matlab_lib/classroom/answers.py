@@ -7,14 +7,11 @@ from one run to the next. This makes marks mean something. It is no sandbox.
 
 import ast
 import builtins
-import dis
 import hashlib
 import linecache
 import math
 import re
-from collections.abc import Iterator
 from contextlib import suppress
-from types import CodeType
 
 import numpy as np
 
@@ -22,30 +19,31 @@ import matlab_lib
 
 from .. import simd
 from ..course.judging import NotYet
+from ..course.own_work import instructions_in
 from ..kernels.naming import Kernel
 
-_GIVEN = {"math": math, "ml": matlab_lib, "np": np, "simd": simd}
-_MODULES = {"math", "matlab_lib", "matlab_lib.simd", "numpy"}
-_ATTRIBUTES = {
+_PREDEFINED = {"math": math, "ml": matlab_lib, "np": np, "simd": simd}
+_ALLOWED_MODULES = {"math", "matlab_lib", "matlab_lib.simd", "numpy"}
+_ALLOWED_ATTRIBUTES = {
     *(set(simd.__all__) - {"Vector"}),
     *("simd", "prange"),
     *("zeros", "empty", "full", "float32", "float64", "dtype", "ndindex", "append"),
     *("shape", "size", "reshape"),
     *("inf", "ceil", "floor", "sqrt", "isqrt"),
 }
-_BUILTINS = {
+_ALLOWED_BUILTINS = {
     *("range", "len", "min", "max", "abs", "sum", "pow", "divmod", "round", "any", "all", "print"),
     *("int", "float", "bool", "list", "tuple", "enumerate", "zip", "reversed", "sorted"),
     *("NotImplementedError", "ValueError"),
 }
-_CONSTRUCTS = {
+_BANNED_CONSTRUCTS = {
     ast.Global: "global",
     ast.ClassDef: "a class",
     ast.Match: "match",
     ast.Try: "try",
     ast.TryStar: "try",
 }
-_CONSTANT = (
+_CONSTANT_NODES = (
     *(ast.Constant, ast.Name, ast.Attribute, ast.Tuple, ast.UnaryOp, ast.BinOp),
     *(ast.expr_context, ast.unaryop, ast.operator),
 )
@@ -67,40 +65,34 @@ def defines(cell: str, name: str) -> bool:
 
 
 def kernel_in(cell: str, name: str) -> tuple[Kernel, int]:
-    """The function, and a number that changes whenever its code does. It raises NotYet."""
-    needed = _needed(_parsed(cell).body, name)
-    for statement in needed:
-        for node, what in _refused(statement):
-            raise NotYet(
-                f"{name} uses {what}, which homework does not allow, on\n  {_line(cell, node)}\n{_RULE}"
-            )
-        if early := next(_run_at_once(statement), None):
-            raise NotYet(
-                f"{name} depends on this line:\n  {_line(cell, early)}\nOutside its functions and in their "
-                "defaults, an answer may have only imports and plain constants, such as W = 8."
-            )
-    known = {*_GIVEN, *_BUILTINS}.union(*(_names(each, "STORE_NAME") for each in needed))
-    if unknown := sorted(set().union(*map(_read_by, needed)) - known):
-        if hasattr(builtins, unknown[0]) or unknown[0].startswith("__"):
-            raise NotYet(f"{name} uses {unknown[0]}, which homework does not allow.\n{_RULE}")
-        raise NotYet(f"{name} uses {unknown[0]}, which its cell does not define. Keep an answer in one cell.")
-    tree, file = ast.Module(needed, []), f"<answer {_digest(cell):x}>"
+    """The function, and a hash of its code. If the cell has none that homework allows, it raises NotYet."""
+    statements = _needed_statements(_parse(cell).body, name)
+    for statement in statements:
+        _require_allowed(statement, cell, name)
+    _require_known_names(statements, name)
+
+    # The library reads a kernel's source from linecache, as it does for a notebook's cell.
+    file = f"<answer {_hash(cell):x}>"
     linecache.cache[file] = (len(cell), None, (cell + "\n").splitlines(keepends=True), file)
-    names = {"__name__": "answer", **_GIVEN}
+    tree = ast.Module(statements, [])
+    code = compile(tree, file, "exec", dont_inherit=True)
+    scope = {"__name__": "answer", **_PREDEFINED}
     try:
-        exec(compile(tree, file, "exec", dont_inherit=True), names)
-    except Exception as error:
+        exec(code, scope)
+    except Exception as error:  # a student's code can raise anything
         raise NotYet(f"The cell of {name} raises {type(error).__name__}: {error}") from error
-    if not callable(kernel := names.get(name)):
+    kernel = scope.get(name)
+    if not callable(kernel):
         raise NotYet(f"Its cell does not define a function called {name}.")
-    return kernel, _digest(ast.dump(tree))
+    return kernel, _hash(ast.dump(tree))
 
 
-def _digest(text: str) -> int:
+def _hash(text: str) -> int:
+    """Unlike Python's own, it is the same in every process."""
     return int.from_bytes(hashlib.sha256(text.encode(errors="replace")).digest()[:8])
 
 
-def _parsed(cell: str) -> ast.Module:
+def _parse(cell: str) -> ast.Module:
     try:
         try:
             tree = ast.parse(cell)
@@ -114,76 +106,106 @@ def _parsed(cell: str) -> ast.Module:
     return tree
 
 
-def _line(cell: str, node: ast.AST) -> str:
-    number = getattr(node, "lineno", 1)
-    text = re.split(r"\r\n|\r|\n", cell)[number - 1]
-    return f"line {number} of its cell: {text.strip()}"
-
-
-def _needed(statements: list[ast.stmt], name: str) -> list[ast.stmt]:
-    """Those that define the function, the names that it reads, and so on. The rest is a student's trials."""
+def _needed_statements(statements: list[ast.stmt], name: str) -> list[ast.stmt]:
+    """Those that define the function, the names that it reads, and so on. The rest are experiments."""
     wanted = {name}
     while True:
-        needed = [each for each in statements if _is_star(each) or _names(each, "STORE_NAME") & wanted]
-        if (more := wanted.union(*map(_read_by, needed))) == wanted:
+        needed = [each for each in statements if _is_star_import(each) or _names_defined([each]) & wanted]
+        newly_wanted = _names_read(needed) - wanted
+        if not newly_wanted:
             return needed
-        wanted = more
+        wanted |= newly_wanted
 
 
-def _is_star(statement: ast.stmt) -> bool:
+def _is_star_import(statement: ast.stmt) -> bool:
+    """It might define any name."""
     return isinstance(statement, ast.ImportFrom) and statement.names[0].name == "*"
 
 
-def _read_by(statement: ast.stmt) -> set[str]:
-    return _names(statement, "LOAD_GLOBAL", "LOAD_NAME") - {"__annotations__"}
+def _names_defined(statements: list[ast.stmt]) -> set[str]:
+    return _names(statements, "STORE_NAME")
 
 
-def _names(statement: ast.stmt, *opnames: str) -> set[str]:
-    def inside(code: CodeType) -> Iterator[str]:
-        for step in dis.get_instructions(code):
-            if step.opname in opnames:
-                yield step.argval
-            elif isinstance(step.argval, CodeType):
-                yield from inside(step.argval)
-
-    return set(inside(compile(ast.Module([statement], []), "", "exec", dont_inherit=True)))
+def _names_read(statements: list[ast.stmt]) -> set[str]:
+    return _names(statements, "LOAD_GLOBAL", "LOAD_NAME") - {"__annotations__"}
 
 
-def _refused(statement: ast.stmt) -> Iterator[tuple[ast.AST, str]]:
+def _names(statements: list[ast.stmt], *opnames: str) -> set[str]:
+    """The names that these instructions use. Bytecode tells a global from a local, as syntax does not."""
+    names = set()
+    for statement in statements:
+        code = compile(ast.Module([statement], []), "", "exec", dont_inherit=True)
+        names |= {step.argval for step in instructions_in(code) if step.opname in opnames}
+    return names
+
+
+def _require_known_names(statements: list[ast.stmt], name: str) -> None:
+    known = {*_PREDEFINED, *_ALLOWED_BUILTINS, *_names_defined(statements)}
+    unknown = min(_names_read(statements) - known, default=None)
+    if unknown is None:
+        return
+    if hasattr(builtins, unknown) or unknown.startswith("__"):
+        raise NotYet(f"{name} uses {unknown}, which homework does not allow.\n{_RULE}")
+    raise NotYet(f"{name} uses {unknown}, which its cell does not define. Keep an answer in one cell.")
+
+
+def _require_allowed(statement: ast.stmt, cell: str, name: str) -> None:
     for node in ast.walk(statement):
-        match node:
-            case ast.BinOp(op=ast.MatMult()) | ast.AugAssign(op=ast.MatMult()):
-                yield node, "@"
-            case ast.Attribute(attr=attribute) if attribute not in _ATTRIBUTES:
-                yield node, ast.unparse(node)
-            case ast.Attribute(ctx=ast.Store() | ast.Del()):
-                yield node, f"an assignment to {ast.unparse(node)}"
-            case ast.Name(name) if name.startswith("__") and name.endswith("__"):
-                yield node, name
-            case ast.Import(aliases):
-                yield from ((node, alias.name) for alias in aliases if alias.name not in _MODULES)
-            case ast.ImportFrom(module, aliases, level):
-                is_open = module in _MODULES and not level
-                words = [alias.name for alias in aliases if not is_open or alias.name not in _ATTRIBUTES]
-                yield from ((node, f"{module}.{word}") for word in words)
-            case _ if type(node) in _CONSTRUCTS:
-                yield node, _CONSTRUCTS[type(node)]
+        if banned := _banned_in(node):
+            line = _quote_line(cell, node)
+            raise NotYet(f"{name} uses {banned}, which homework does not allow, on\n  {line}\n{_RULE}")
+    if computed := _computed_on_definition(statement):
+        raise NotYet(
+            f"{name} depends on this line:\n  {_quote_line(cell, computed)}\nOutside its functions and in "
+            "their defaults, an answer may have only imports and plain constants, such as W = 8."
+        )
 
 
-def _run_at_once(statement: ast.stmt) -> Iterator[ast.AST]:
-    """What would run with no limit on its steps, or make something that outlasts a call."""
+def _quote_line(cell: str, node: ast.AST) -> str:
+    number = getattr(node, "lineno", 1)
+    text = re.split(r"\r\n|\r|\n", cell)[number - 1]  # splitlines() knows more line ends than the parser
+    return f"line {number} of its cell: {text.strip()}"
+
+
+def _banned_in(node: ast.AST) -> str | None:
+    """What this one node uses that homework does not allow, in words."""
+    match node:
+        case ast.BinOp(op=ast.MatMult()) | ast.AugAssign(op=ast.MatMult()):
+            return "@"
+        case ast.Attribute(attr=attribute) if attribute not in _ALLOWED_ATTRIBUTES:
+            return ast.unparse(node)
+        case ast.Attribute(ctx=ast.Store() | ast.Del()):
+            return f"an assignment to {ast.unparse(node)}"
+        case ast.Name(name) if name.startswith("__") and name.endswith("__"):
+            return name
+        case ast.Import(aliases):
+            return next((alias.name for alias in aliases if alias.name not in _ALLOWED_MODULES), None)
+        case ast.ImportFrom(module, aliases, level):
+            is_allowed_module = module in _ALLOWED_MODULES and level == 0
+            for alias in aliases:
+                if not is_allowed_module or alias.name not in _ALLOWED_ATTRIBUTES:
+                    return f"{module}.{alias.name}"
+    return _BANNED_CONSTRUCTS.get(type(node))
+
+
+def _computed_on_definition(statement: ast.stmt) -> ast.AST | None:
+    """The first part of a top-level statement that runs with the cell, and is more than a plain constant.
+
+    It would run with no limit on its steps, and could make something that outlasts a call of the kernel.
+    """
     match statement:
-        case ast.FunctionDef(args=arguments, decorator_list=decorators, returns=returns):
-            yield from decorators
-            notes = [node.annotation for node in ast.walk(arguments) if isinstance(node, ast.arg)]
-            values = [*arguments.defaults, *arguments.kw_defaults, *notes, returns]
-        case ast.Assign(targets, value):
-            values = [*targets, value]
         case ast.Import() | ast.ImportFrom():
-            values = []
+            return None
+        case ast.FunctionDef(decorator_list=[decorator, *_]):
+            return decorator
+        case ast.FunctionDef(args=arguments, returns=returns):
+            annotations = [node.annotation for node in ast.walk(arguments) if isinstance(node, ast.arg)]
+            expressions = [*arguments.defaults, *arguments.kw_defaults, *annotations, returns]
+        case ast.Assign(targets, value):
+            expressions = [*targets, value]
         case _:
-            values = []
-            yield statement
-    for value in filter(None, values):
-        if not all(isinstance(node, _CONSTANT) for node in ast.walk(value)):
-            yield value
+            return statement
+    for expression in expressions:
+        if expression and not all(isinstance(node, _CONSTANT_NODES) for node in ast.walk(expression)):
+            return expression
+    return None

@@ -1,7 +1,5 @@
 """The files of an nbgrader course: its configuration, and a source notebook for each assignment."""
 
-from typing import Any
-
 import nbformat
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
@@ -9,7 +7,7 @@ from ..cache import Cache
 from .marking import FOR_BEING_RIGHT, Problem
 from .problems import QUESTIONS
 
-# By its name: its title, the notebooks that it follows, and its problems.
+# Each one's title, the notebooks that it follows, and its problems.
 ASSIGNMENTS = {
     "lanes": ("Lanes", "1 and 2", ["polynomial", "row_squares"]),
     "caches": ("Caches and tiling", "4, 8 and 9", ["symmetric_part", "total_gaps"]),
@@ -62,55 +60,65 @@ IMPORTS = "import numpy as np\n\nimport matlab_lib as ml\nfrom matlab_lib import
 
 
 def course_files(seed: int) -> dict[str, bytes]:
-    """By their paths in the course's folder."""
-    texts = {f"source/{name}/{name}.ipynb": nbformat.writes(_notebook(name, seed)) for name in ASSIGNMENTS}
-    return {path: text.encode() for path, text in {"nbgrader_config.py": CONFIG, **texts}.items()}
+    """The contents of each file, by its path in the course's folder."""
+    files = {"nbgrader_config.py": CONFIG.encode()}
+    for name in ASSIGNMENTS:
+        files[f"source/{name}/{name}.ipynb"] = nbformat.writes(_notebook(name, seed)).encode()
+    return files
 
 
 def _notebook(assignment: str, seed: int) -> nbformat.NotebookNode:
-    title, after, names = ASSIGNMENTS[assignment]
-    opening = f"# Homework: {title.lower()}\n\nThis follows notebooks {after}. {RULES}"
-    cells = [_cell(new_markdown_cell, "rules", opening), _cell(new_code_cell, "imports", IMPORTS)]
-    for name in names:
-        question = QUESTIONS[name](seed)
-        problem = question.problem
-        text = f"## {question.title} ({problem.points:g} marks)\n\n{question.text}\n\n{_terms(problem)}"
-        starter = (
-            f"def {name}({', '.join(problem.task.parameters)}):\n"
-            "    ### BEGIN SOLUTION\n    pass\n    ### END SOLUTION"
-        )
-        test = (
-            "from matlab_lib import classroom\n\n"
-            f'problem = classroom.homework("{name}", seed={seed})\nproblem.mark({name})'
-        )
-        cells += [
-            _cell(new_markdown_cell, f"{name}-question", text),
-            _cell(new_code_cell, name, starter, solution=True, locked=False),
-            _cell(new_code_cell, f"{name}-test", test, grade=True, points=problem.points),
-        ]
+    title, after_notebooks, problems = ASSIGNMENTS[assignment]
+    opening = f"# Homework: {title.lower()}\n\nThis follows notebooks {after_notebooks}. {RULES}"
+    cells = [_labelled(new_markdown_cell(opening), "rules"), _labelled(new_code_cell(IMPORTS), "imports")]
+    for name in problems:
+        cells += _problem_cells(name, seed)
     kernelspec = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
     return new_notebook(cells=cells, metadata={"kernelspec": kernelspec})
 
 
-def _cell(make: Any, name: str, source: str, **role: object) -> nbformat.NotebookNode:
-    plain = {"grade": False, "solution": False, "task": False, "locked": True, "schema_version": 3}
-    return make(source, id=name, metadata={"nbgrader": {**plain, "grade_id": name, **role}})
+def _problem_cells(name: str, seed: int) -> list[nbformat.NotebookNode]:
+    question = QUESTIONS[name](seed)
+    problem = question.problem
+    text = f"## {question.title} ({problem.points:g} marks)\n\n{question.text}\n\n{_budget_in_words(problem)}"
+    starter = (
+        f"def {name}({', '.join(problem.task.parameters)}):\n"
+        "    ### BEGIN SOLUTION\n    pass\n    ### END SOLUTION"
+    )
+    test = (
+        "from matlab_lib import classroom\n\n"
+        f'problem = classroom.homework("{name}", seed={seed})\nproblem.mark({name})'
+    )
+    return [
+        _labelled(new_markdown_cell(text), f"{name}-question"),
+        _labelled(new_code_cell(starter), name, solution=True, locked=False),
+        _labelled(new_code_cell(test), f"{name}-test", grade=True, points=problem.points),
+    ]
 
 
-def _terms(problem: Problem) -> str:
+def _labelled(cell: nbformat.NotebookNode, cell_id: str, **role: object) -> nbformat.NotebookNode:
+    """Give a cell its id and nbgrader's metadata. With no `role`, it is read-only and earns no marks."""
+    read_only = {"grade": False, "solution": False, "task": False, "locked": True, "schema_version": 3}
+    cell.id = cell_id
+    cell.metadata.nbgrader = {**read_only, "grade_id": cell_id, **role}
+    return cell
+
+
+def _budget_in_words(problem: Problem) -> str:
     """Written from the budgets themselves, so that the question and its test cannot disagree."""
     task = problem.task
-    (sizes,) = {budget.sizes for budget in task.budgets}
+    (sizes,) = {budget.sizes for budget in task.budgets}  # they are all at the same sizes
     at = ", ".join(f"`{name} = {size}`" for name, size in task.named(sizes).items())
-    limits = " and ".join(
-        f"{budget.most:,} {budget.what.replace('_', ' ')}"
-        + (_on(budget.cache) if budget.cache and budget.what == "misses" else "")
-        for budget in task.budgets
-    )
+    limits = []
+    for budget in task.budgets:
+        limit = f"{budget.most:,} {budget.what.replace('_', ' ')}"
+        if budget.cache and budget.what == "misses":
+            limit += f" on `{_as_code(budget.cache)}`"
+        limits.append(limit)
     lanes = "Use no vectors." if problem.lanes == 1 else f"A vector may have up to {problem.lanes} lanes."
-    return f"**Budget.** At {at}: at most {limits}. {lanes}"
+    return f"**Budget.** At {at}: at most {' and '.join(limits)}. {lanes}"
 
 
-def _on(cache: Cache) -> str:
+def _as_code(cache: Cache) -> str:
     ways = f", {cache.ways}" if cache.sets > 1 else ""
-    return f" on `ml.Cache({cache.size_bytes}, {cache.line_bytes}{ways})`"
+    return f"ml.Cache({cache.size_bytes}, {cache.line_bytes}{ways})"

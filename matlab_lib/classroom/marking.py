@@ -1,10 +1,13 @@
-"""From an answer to its marks. A student's own test and the teacher's grading both come through here."""
+"""From an answer to its marks. A student's own test and the teacher's grading both come through here.
+
+An answer that is right on every shape earns a fixed part of the points. Its worst count decides the rest.
+"""
 
 import inspect
 import linecache
 import math
 import sys
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from fractions import Fraction
 from numbers import Real
@@ -13,11 +16,10 @@ from types import CodeType
 import numpy as np
 
 from ..course.judging import NotYet
-from ..course.own_work import handed_over
+from ..course.own_work import delegation_in, small_trace
 from ..errors import LimitError
 from ..inputs import whole_number
-from ..instruments.verbs.check import Count, check, traced_at
-from ..instruments.verbs.checker import largest_small_shape
+from ..instruments.verbs.check import Count, Report, check, traced_at
 from ..instruments.verbs.tasks import Task
 from ..kernels.naming import Kernel, name_of
 from .answers import kernel_in, marked_name
@@ -49,11 +51,14 @@ class Problem:
     def mark(self, kernel: Kernel) -> float:
         """Print the feedback on a function, as the cell that defined it was written, and return its marks."""
         function = inspect.unwrap(kernel)
-        name = marked_name(_text_of(sys._getframe(1).f_code)) or name_of(function)
-        is_written = inspect.isfunction(function) and not function.__module__.startswith("matlab_lib.")
-        if is_written and function.__name__ == name and (cell := _text_of(function.__code__)):
+        # Grading finds an answer by the name that the test calls it, so take that from the calling cell too.
+        test = _cell_of(sys._getframe(1).f_code)
+        name = marked_name(test) or name_of(function)
+        is_students = inspect.isfunction(function) and not function.__module__.startswith("matlab_lib.")
+        cell = _cell_of(function.__code__) if is_students and function.__name__ == name else ""
+        if cell:
             marks, feedback = self.mark_cell(cell, name)
-        else:  # the teacher's grading would not find it
+        else:
             marks, feedback = self.nothing(f"The answer must be written in a cell, as def {name}(...).")
         print(feedback)
         return marks
@@ -61,35 +66,43 @@ class Problem:
     def mark_cell(self, cell: str, name: str) -> tuple[float, str]:
         """The marks and the feedback for the function of this name, in the text of a cell."""
         try:
-            kernel, seed = kernel_in(cell, name)
+            kernel, code_hash = kernel_in(cell, name)
         except NotYet as reason:
             return self.nothing(str(reason))
-        task = _shuffled(self.task, seed)
-        if handover := handed_over(kernel, task) or _unfollowed(kernel, task):
-            return self.nothing(handover)
+        task = _with_shuffled_inputs(self.task, seed=code_hash)
+        if refusal := delegation_in(kernel, task) or _untraced_work(kernel, task):
+            return self.nothing(refusal)
         report = check(kernel, task=task)
-        if not (report or report.counts):
-            return self.nothing(report.text)
-        if not report.counts:
+        if report.counts:  # it is right, and the task has budgets
+            return self._mark_counts(kernel, name, task, report)
+        if report.passed:
             return float(self.points), f"{self.points:g} of {self.points:g} marks.\n{report.text}"
-        lines, share = [report.text], min(map(_share, report.counts))
-        if share and (too_wide := self._too_wide(kernel, task)):
-            lines = [f"{name} gives right answers, but its counts earn nothing.", too_wide]
-            share = Fraction(0)
-        elif any(count.is_over for count in report.counts):
-            lines.append("The marks for the counts fall from all at the budget to none at twice the budget.")
-        points = Fraction(str(self.points))
-        base = points * FOR_BEING_RIGHT
-        # Rounded down, so that a count just over its budget never looks like full marks.
-        more = points - base if share == 1 else Fraction(math.floor(10 * (points - base) * share), 10)
-        marks = float(base + more)
-        parts = f"{float(base):g} for being right, and {float(more):g} for the counts"
-        return marks, "\n".join([f"{marks:g} of {self.points:g} marks: {parts}.", *lines])
+        return self.nothing(report.text)
 
     def nothing(self, reason: str) -> tuple[float, str]:
+        """The marks and the feedback for an answer that earns nothing."""
         return 0.0, f"0 of {self.points:g} marks.\n{reason}"
 
+    def _mark_counts(self, kernel: Kernel, name: str, task: Task, report: Report) -> tuple[float, str]:
+        lines = [report.text]
+        credit = min(map(_credit, report.counts))
+        if credit > 0 and (too_wide := self._too_wide(kernel, task)):
+            lines = [f"{name} gives right answers, but its counts earn nothing.", too_wide]
+            credit = Fraction(0)
+        elif any(count.is_over for count in report.counts):
+            lines.append("The marks for the counts fall from all at the budget to none at twice the budget.")
+
+        points = Fraction(str(self.points))  # by way of its text, so that 0.1 is exactly a tenth
+        for_being_right = points * FOR_BEING_RIGHT
+        for_counts = (points - for_being_right) * credit
+        if credit < 1:  # rounded down to a tenth, so that a count just over budget never shows full marks
+            for_counts = Fraction(math.floor(10 * for_counts), 10)
+        marks = float(for_being_right + for_counts)
+        parts = f"{float(for_being_right):g} for being right, and {float(for_counts):g} for the counts"
+        return marks, "\n".join([f"{marks:g} of {self.points:g} marks: {parts}.", *lines])
+
     def _too_wide(self, kernel: Kernel, task: Task) -> str:
+        """A sentence if the kernel's vectors may have more lanes than are allowed, and otherwise none."""
         if self.lanes is None:
             return ""
         for sizes in sorted({budget.sizes for budget in task.budgets}):
@@ -105,33 +118,34 @@ class Problem:
         return ""
 
 
-def _text_of(code: CodeType) -> str:
+def _cell_of(code: CodeType) -> str:
+    """The text of the cell, or the file, that this code is written in."""
     return "".join(linecache.getlines(code.co_filename))
 
 
-def _unfollowed(kernel: Kernel, task: Task) -> str:
-    """`np.float32` of a list makes a real array, whose arithmetic no trace sees. A kernel that fails here is
-    for `check` to explain."""
-    with suppress(Exception):
-        for gap in traced_at(kernel, task, largest_small_shape(task)).left_out:
+def _untraced_work(kernel: Kernel, task: Task) -> str:
+    """A message if some arithmetic escapes the trace, as on the real array that `np.float32(list)` makes."""
+    if run := small_trace(kernel, task):
+        for gap in run.left_out:
             if gap.kind == "unfollowed":
                 return f"The work of {name_of(kernel)} cannot all be followed, as homework's must be.\n{gap}"
     return ""
 
 
-def _share(count: Count) -> Fraction:
+def _credit(count: Count) -> Fraction:
+    """It falls from 1 at the budget to 0 at twice the budget. An incomplete count has none."""
     if count.is_met:
         return Fraction(1)
-    if count.count is None or count.left_out or not count.most:
+    if count.count is None or count.left_out or count.most == 0:
         return Fraction(0)
     return max(Fraction(0), 2 - Fraction(count.count, count.most))
 
 
-def _shuffled(task: Task, seed: int) -> Task:
-    """`check` always sets the same inputs, whose results could be pasted in. These depend on the answer's
-    code, so they cannot be, and yet one answer always gets one mark."""
+def _with_shuffled_inputs(task: Task, seed: int) -> Task:
+    """`check` always sets the same inputs, whose results could be pasted in. The seed is a hash of the
+    answer's code, so pasting results in changes the inputs, and yet one answer always gets one mark."""
 
-    def prepare(*inputs: np.ndarray) -> tuple:
+    def prepare(*inputs: np.ndarray) -> Sequence[np.ndarray]:
         rng = np.random.default_rng(seed)
         inputs = tuple(rng.permutation(x.ravel()).reshape(x.shape) for x in inputs)
         return task.prepare(*inputs) if task.prepare else inputs

@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..cache import Cache
+from ..cache import FLOAT_BYTES, Cache
 from ..inputs import whole_number
 from ..instruments.verbs import tasks
+from ..instruments.verbs.reference import UNIT_ROUNDOFF
 from ..instruments.verbs.tasks import Task
 from .marking import Problem
 
-TERMS = 12
+TERMS = 12  # the number of different seeds
 
 
 @dataclass(frozen=True)
@@ -30,15 +31,20 @@ def _pick(seed: int, *options: int) -> int:
     return options[seed % len(options)]
 
 
+def _plus_5_percent(misses: int) -> int:
+    return misses * 105 // 100
+
+
 def _polynomial(seed: int) -> Question:
-    W, D = _pick(seed, 8, 4), _pick(seed, 5, 7, 6)
-    n = W * _pick(seed, 12, 15, 11, 14) + 3
+    W = _pick(seed, 8, 4)
+    D = _pick(seed, 5, 7, 6)
+    n = W * _pick(seed, 12, 15, 11, 14) + 3  # three points are left over after the vectors
     task = Task(
         {"p": "D", "x": "n", "out": "n"},
         "D n",
         lambda p, x: np.polyval(p[::-1], x),
         [(D, n) for D in (1, 2, 3, 6) for n in (1, 2, 3, 4, 5, 7, 8, 9, 16, 37)],
-        tolerance=lambda p, x: 4 * len(p) * 2.0**-24 * np.polyval(abs(p[::-1]), abs(x)) + 1e-37,
+        tolerance=lambda p, x: 4 * len(p) * UNIT_ROUNDOFF * np.polyval(abs(p[::-1]), abs(x)) + 1e-37,
         mistakes={"The coefficients are taken backwards. p[0] is the constant.": np.polyval},
     )
     # Each vector, and each point left over, may read x and p once for every coefficient.
@@ -52,8 +58,9 @@ def _polynomial(seed: int) -> Question:
 
 
 def _row_squares(seed: int) -> Question:
-    W, M = _pick(seed, 4, 8), _pick(seed, 5, 7, 6)
-    N = W * _pick(seed, 13, 10, 14, 11) + 2
+    W = _pick(seed, 4, 8)
+    M = _pick(seed, 5, 7, 6)
+    N = W * _pick(seed, 13, 10, 14, 11) + 2  # two elements of each row are left over after the vectors
     task = Task(
         {"a": "M N", "out": "M"},
         "M N",
@@ -71,8 +78,10 @@ def _row_squares(seed: int) -> Question:
 
 
 def _symmetric_part(seed: int) -> Question:
-    line, lines = _pick(seed, 8, 16), _pick(seed, 40, 44, 36, 42)
-    n, cache = _pick(seed, 64, 48, 80), Cache(4 * line * lines, 4 * line)
+    n = _pick(seed, 64, 48, 80)
+    line_floats = _pick(seed, 8, 16)
+    line_bytes = FLOAT_BYTES * line_floats
+    cache = Cache(line_bytes * _pick(seed, 40, 44, 36, 42), line_bytes)
     task = Task(
         {"a": "n n", "out": "n n"},
         "n",
@@ -80,25 +89,27 @@ def _symmetric_part(seed: int) -> Question:
         [(n,) for n in (1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 33, 37)],
         mistakes={"Each element is added to itself, and not to its mirror image.": lambda a: 2 * a},
     )
-    # Each line of a is fetched twice, once for each side of the diagonal, and each line of out once.
-    task = task.within((n,), misses=3 * n * n // line * 21 // 20, cache=cache)
+    # Each cache line of a is fetched twice, once for each side of the diagonal, and each of out once.
+    task = task.within((n,), misses=_plus_5_percent(3 * n * n // line_floats), cache=cache)
     text = "`a` has `n` rows and `n` columns. Set `out[i, j]` to `a[i, j] + a[j, i]`."
     return Question("A matrix plus its transpose", text, Problem(task, lanes=1))
 
 
 def _total_gaps(seed: int) -> Question:
-    M, N = _pick(seed, 40, 36, 44), _pick(seed, 96, 128, 160, 128)
+    M = _pick(seed, 40, 36, 44)
+    N = _pick(seed, 96, 128, 160, 128)
     cache = Cache(_pick(seed, 256, 224), 16)
     task = Task(
         {"x": "M", "y": "N", "out": "M"},
         "M N",
         lambda x, y: abs(x[:, None] - y).sum(axis=1),
         [(1, 1), (1, 2), (2, 1), (2, 3), (5, 7), (16, 16), (17, 33), (3, 71), (71, 3), (37, 67)],
-        tolerance=lambda x, y: (len(y) + 2) * 2.0**-23 * abs(x[:, None] - y).sum(axis=1),
+        tolerance=lambda x, y: (len(y) + 2) * 2 * UNIT_ROUNDOFF * abs(x[:, None] - y).sum(axis=1),
         mistakes={"The gaps keep their signs. Take abs of each.": lambda x, y: (x[:, None] - y).sum(axis=1)},
     )
     # y comes in once, in blocks of 32, and x and out once for each block.
-    task = task.within((M, N), misses=(N + N // 32 * 2 * M) // 4 * 21 // 20, cache=cache)
+    floats_fetched = N + N // 32 * 2 * M
+    task = task.within((M, N), misses=_plus_5_percent(floats_fetched // cache.line_floats), cache=cache)
     text = (
         "`x` holds `M` points on a line, and `y` holds `N`. Set `out[i]` to the sum of `abs(x[i] - y[j])` "
         "over every `j`. The cache has no room for `y`, nor for `x` and `out` together."
@@ -106,7 +117,7 @@ def _total_gaps(seed: int) -> Question:
     return Question("Every gap between two lists", text, Problem(task, lanes=1))
 
 
-_TRIPLES = [
+_PRODUCT_SHAPES = [
     *[(1, 1, 1), (1, 2, 3), (2, 3, 1), (3, 1, 2), (2, 2, 2), (2, 3, 5), (5, 3, 2), (4, 8, 3), (4, 16, 2)],
     *[(6, 16, 3), (5, 17, 3), (7, 9, 4), (8, 32, 5), (13, 35, 7), (12, 48, 9), (25, 67, 3), (3, 5, 71)],
     (7, 19, 263),
@@ -114,8 +125,8 @@ _TRIPLES = [
 
 
 def _widest_path(seed: int) -> Question:
-    W, M = _pick(seed, 4, 8), 12
-    N, K = W * _pick(seed, 4, 2, 2, 4), _pick(seed, 16, 12, 14)
+    W = _pick(seed, 4, 8)
+    M, N, K = 12, W * _pick(seed, 4, 2, 2, 4), _pick(seed, 16, 12, 14)
 
     def answer(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return np.minimum(a[:, :, None], b).max(axis=1)
@@ -123,13 +134,14 @@ def _widest_path(seed: int) -> Question:
     from_zero = "The zero that c arrives with takes part in the maximum. Start from minus infinity."
     task = replace(
         tasks.product,
-        shapes=_TRIPLES,
+        shapes=_PRODUCT_SHAPES,
         answer=answer,
         tolerance=lambda a, b: 0,
         mistakes={from_zero: lambda a, b: np.maximum(answer(a, b), 0)},
     )
     # A tile of four rows by two vectors loads six times for each k, and may load itself from c.
-    task = task.within((M, N, K), loads=(M // 4) * (N // (2 * W)) * (6 * K + 8))
+    tiles = (M // 4) * (N // (2 * W))
+    task = task.within((M, N, K), loads=tiles * (6 * K + 8))
     text = (
         "A load goes from town `i` to town `j` by way of one town `k`. The first road bears `a[i, k]` and "
         "the second `b[k, j]`, so the route bears the smaller of the two. Set `c[i, j]` to the most that any "
@@ -141,20 +153,21 @@ def _widest_path(seed: int) -> Question:
 
 
 def _times_sum(seed: int) -> Question:
-    W, M, N, K = 8, 16, 128, _pick(seed, 14, 12, 16)
+    W = 8
+    M, N, K = 16, 128, _pick(seed, 14, 12, 16)
     cache = Cache(_pick(seed, 4096, 8192), 32, _pick(seed, 2, 4, 4, 2))
     task = Task(
         {"a": "M K", "b": "K N", "e": "K N", "c": "M N"},
         "M N K",
         lambda a, b, e: np.matmul(a, b + e),
-        _TRIPLES,
-        tolerance=lambda a, b, e: (len(b) + 2) * 2.0**-22 * np.matmul(abs(a), abs(b) + abs(e)),
+        _PRODUCT_SHAPES,
+        tolerance=lambda a, b, e: (len(b) + 2) * 4 * UNIT_ROUNDOFF * np.matmul(abs(a), abs(b) + abs(e)),
         mistakes={"e is left out.": lambda a, b, e: np.matmul(a, b)},
     )
     # A tile of four rows loads five times for each k, and may load itself from c. Packing loads twice a row.
     loads = (N // W) * ((M // 4) * (5 * K + 4) + 2 * K)
-    lines = (M * K + 2 * K * N + M * N) // W
-    task = task.within((M, N, K), loads=loads, misses=lines * 3 // 2, cache=cache)
+    cache_lines = (M * K + 2 * K * N + M * N) // cache.line_floats  # of all four buffers
+    task = task.within((M, N, K), loads=loads, misses=cache_lines * 3 // 2, cache=cache)
     text = (
         r"Set `c` to the product $A (B + E)$, as Strassen's method has to. `a` is `M` by `K`, and `b` and "
         "`e` are `K` by `N`. At the budget's sizes, the rows of `b` and `e` fall in few sets of the cache. "

@@ -1,1 +1,1 @@
-"""What the notebooks need beyond the verbs: the judges of their exercises."""
+"""The course around the library: the judges of its exercises, and the launcher that hands out notebooks."""

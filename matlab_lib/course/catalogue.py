@@ -1,4 +1,4 @@
-"""Finds an exercise's judge by its id."""
+"""`ml.judge`, which finds an exercise's judge by its id and turns what that says into a report."""
 
 import difflib
 import importlib
@@ -13,9 +13,11 @@ from .judging import Judge, NotYet
 
 @cache
 def judges() -> dict[str, Judge]:
-    """Each module of `exercises` has one notebook's, in `JUDGES`."""
-    names = (f"{exercises.__name__}.{module.name}" for module in pkgutil.iter_modules(exercises.__path__))
-    return {key: each for name in names for key, each in importlib.import_module(name).JUDGES.items()}
+    """Every judge, by its exercise's id. Each module of `exercises` has one notebook's, in `JUDGES`."""
+    found: dict[str, Judge] = {}
+    for module in pkgutil.iter_modules(exercises.__path__):
+        found |= importlib.import_module(f"{exercises.__name__}.{module.name}").JUDGES
+    return found
 
 
 def judge(exercise: str, *answer: object, **named: object) -> Report:
@@ -23,15 +25,17 @@ def judge(exercise: str, *answer: object, **named: object) -> Report:
     if not isinstance(exercise, str):
         raise TypeError('judge takes the exercise\'s id first, as in ml.judge("dot-product", answer)')
     if exercise not in judges():
-        nearest = difflib.get_close_matches(exercise, judges(), 1, 0)[0]
+        (nearest,) = difflib.get_close_matches(exercise, judges(), n=1, cutoff=0)
         raise ValueError(f"there is no exercise {exercise!r}. The nearest id is {nearest!r}")
-    signature = inspect.signature(judges()[exercise])
+    its_judge = judges()[exercise]
+    signature = inspect.signature(its_judge)
     try:
         signature.bind(*answer, **named)
     except TypeError as error:
-        return Report(False, f"Not yet: after the id, give {', '.join(signature.parameters)} ({error}).")
+        parameters = ", ".join(signature.parameters)
+        return Report(passed=False, text=f"Not yet: after the id, give {parameters} ({error}).")
     try:
-        verdict = judges()[exercise](*answer, **named)
+        verdict = its_judge(*answer, **named)
     except NotYet as reason:
-        return Report(False, f"Not yet: {reason}")
-    return verdict if isinstance(verdict, Report) else Report(True, f"Right: {verdict}")
+        return Report(passed=False, text=f"Not yet: {reason}")
+    return verdict if isinstance(verdict, Report) else Report(passed=True, text=f"Right: {verdict}")

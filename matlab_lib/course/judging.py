@@ -1,62 +1,81 @@
-"""What every exercise's judge is made of.
+"""The parts that the exercises' judges are made of.
 
-A judge is a function of the reader's answer. It returns a report, or the words for a right answer, or it
-raises `NotYet`.
+A judge is a function of the reader's answer. It returns a sentence for a right answer, and raises `NotYet`
+for a wrong one, or else it returns a whole report. Its parameters' names are shown to a reader who gives it
+the wrong arguments.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from numbers import Real
+from typing import TypeGuard
+
+import numpy as np
 
 from ..instruments.analysis import source
 from ..instruments.engines import call_guarded
 from ..instruments.verbs.check import Report, check
 from ..instruments.verbs.tasks import Task
 from ..kernels.naming import Kernel, name_of
-from .own_work import handed_over
+from .own_work import delegation_in
 
 Judge = Callable[..., Report | str]
-Demand = Callable[[Kernel], str]  # of a kernel that is right. It returns its evidence, or raises NotYet
+# A further test of a kernel that gives right answers. It returns its evidence, or raises NotYet.
+Requirement = Callable[[Kernel], str]
+PlainFunction = Callable[..., object]  # an answer that is a function, but not a kernel
 
-CALL_LINES, CALL_SECONDS = 5_000_000, 300
+_MAX_CALL_LINES = 5_000_000
+_MAX_CALL_SECONDS = 300
 
 
 class NotYet(Exception):
     """Says what is wrong with an answer, in words for the reader."""
 
 
-def kernel_judge(task: Task, *demands: Demand) -> Judge:
-    """The kernel must be the reader's own, pass `check`, and then meet each demand."""
+def kernel_judge(task: Task, *requirements: Requirement) -> Callable[[Kernel], Report]:
+    """A judge for which a kernel must do its own work, pass `check`, and then meet each requirement."""
 
     def judge(kernel: Kernel) -> Report:
-        if callable(kernel) and (handover := handed_over(kernel, task)):
-            raise NotYet(handover)
-        if not (report := check(kernel, task=task)):
+        if callable(kernel) and (delegation := delegation_in(kernel, task)):
+            raise NotYet(delegation)
+        report = check(kernel, task=task)
+        if not report:
             return report
-        lines = [report.text]
+        evidence = []
         try:
-            for demand in demands:
-                lines.append(demand(kernel))
+            for requirement in requirements:
+                evidence.append(requirement(kernel))
         except NotYet as unmet:
-            lines[0] = f"{name_of(kernel)} gives right answers, but does not yet do all that is asked."
-            lines[1:1] = report.text.splitlines()[1:]
-            return replace(report, passed=False, text="\n".join([*lines, str(unmet)]))
-        return replace(report, text="\n".join(lines))
+            heading = f"{name_of(kernel)} gives right answers, but does not yet do all that is asked."
+            _, *details = report.text.splitlines()  # without check's own heading
+            return replace(report, passed=False, text="\n".join([heading, *details, *evidence, str(unmet)]))
+        return replace(report, text="\n".join([report.text, *evidence]))
 
     return judge
 
 
-def result_of(function: Any, *args: object) -> Any:
-    """Call a reader's function that is no kernel. It may be blank, endless or broken."""
+def result_of(function: PlainFunction, *args: object) -> object:
+    """Call a reader's function. If it is blank, endless or broken, raise NotYet."""
     if not callable(function):
         raise NotYet(f"the answer must be a function, and this is a {type(function).__name__}.")
     name = name_of(function)
     try:
-        result = call_guarded(lambda: function(*args), name, CALL_LINES, CALL_SECONDS)
-    except (Exception, SystemExit) as error:
-        place = None if getattr(error, "place", None) else source.failing_place(error)
-        lines = [f"{name} raises {type(error).__name__}: {error}", *[f"  {place}"] * bool(place)]
-        raise NotYet("\n".join(lines)) from error
+        result = call_guarded(lambda: function(*args), name, _MAX_CALL_LINES, _MAX_CALL_SECONDS)
+    except (Exception, SystemExit) as error:  # a reader's code can raise anything
+        message = f"{name} raises {type(error).__name__}: {error}"
+        names_its_place = getattr(error, "place", None)  # as the library's own errors do
+        if not names_its_place and (place := source.failing_place(error)):
+            message += f"\n  {place}"
+        raise NotYet(message) from error
     if result is None:
         raise NotYet(f"{name} returns nothing yet. Fill it in, with a return, and run it again.")
     return result
+
+
+def array_as_list(value: object) -> object:
+    """A NumPy array will do wherever a list is asked for. Anything else stays as it is."""
+    return value.tolist() if isinstance(value, np.ndarray) else value
+
+
+def is_number_pair(value: object) -> TypeGuard[Sequence[float]]:
+    return isinstance(value, tuple | list) and len(value) == 2 and all(isinstance(x, Real) for x in value)

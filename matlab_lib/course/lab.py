@@ -1,69 +1,79 @@
-"""Starts JupyterLab on a folder, with the reader's options in place of ours where both say something."""
+"""Starts JupyterLab on a folder, with the reader's options in place of ours where both set the same thing."""
 
 import os
 from functools import cache
 from pathlib import Path
 
-FIRST = "00_start_here.ipynb"
+_FIRST_NOTEBOOK = "00_start_here.ipynb"
 
 
 @cache
-def _vocabulary() -> tuple[set[str], dict[str, str]]:
-    """The options that take no value, and the setting that each of the others is short for."""
-    from jupyter_server import serverapp
+def _known_options() -> tuple[set[str], dict[str, str]]:
+    """JupyterLab's flags, which take no value, and its aliases, each with the setting that it stands for."""
+    from jupyter_server import serverapp  # slow to import, and often not needed
     from jupyterlab.labapp import LabApp
 
     flags = {"help-all", *serverapp.flags, *LabApp.flags}
     return flags, {**serverapp.aliases, **LabApp.aliases}
 
 
-def joined(words: list[str], own: set[str]) -> list[str]:
-    """`--port 8932` becomes `--port=8932`, so that no value is taken for the folder.
+def split_options(words: list[str], our_options: set[str]) -> tuple[list[str], list[str]]:
+    """A command line's words for us, and its options for JupyterLab, with `--port 8932` as `--port=8932`.
 
-    It raises ValueError for an option that is neither among our `own` nor JupyterLab's, which would only
-    warn. A mistyped --student must not hand out the solutions.
+    An option that neither of us knows raises ValueError. JupyterLab would only warn of it, and a mistyped
+    --student must not hand out the solutions.
     """
-    result: list[str] = []
-    rest = iter(words)
-    for word in rest:
-        if word == "--":
-            return [*result, word, *rest]
-        option, equals, _ = word.partition("=")
-        if word.startswith("-") and option not in own:
-            name, (flags, aliases) = option.lstrip("-"), _vocabulary()
-            if not (name in flags or name in aliases or "." in name):
-                raise ValueError(f"unrecognized arguments: {word}")
-            if not equals and name not in flags:
-                if (value := next(rest, "--")).startswith("--"):
-                    raise ValueError(f"{option} needs a value")
-                word = f"{option}={value}"
-        result.append(word)
-    return result
+    our_words: list[str] = []
+    lab_options: list[str] = []
+    remaining = iter(words)
+    for word in remaining:
+        if word == "--":  # nothing after this is an option
+            return [*our_words, word, *remaining], lab_options
+        option = word.partition("=")[0]
+        if not word.startswith("-") or option in our_options:
+            our_words.append(word)
+            continue
+        flags, aliases = _known_options()
+        name = option.lstrip("-")
+        is_full_setting = "." in name  # such as ServerApp.port
+        if not (name in flags or name in aliases or is_full_setting):
+            raise ValueError(f"unrecognized arguments: {word}")
+        if "=" not in word and name not in flags:
+            value = next(remaining, None)
+            if value is None or value.startswith("--"):
+                raise ValueError(f"{option} needs a value")
+            word = f"{option}={value}"
+        lab_options.append(word)
+    return our_words, lab_options
 
 
-def _setting(option: str) -> str:
-    name = option.partition("=")[0].lstrip("-")
-    return _vocabulary()[1].get(name, name)
+def launch(folder: Path, lab_options: list[str]) -> None:
+    from jupyterlab.labapp import main
+
+    # Our settings answer Jupyter's prompt about news, which would cover the first screen. They also turn off
+    # nbgrader's pages, if those are installed, since they report errors in any folder but a teacher's.
+    config_path = str(Path(__file__).with_name("jupyter"))
+    if readers_path := os.environ.get("JUPYTER_CONFIG_PATH"):
+        config_path = readers_path + os.pathsep + config_path
+    os.environ["JUPYTER_CONFIG_PATH"] = config_path
+    main(argv=_with_defaults(folder, lab_options))
 
 
-def options(folder: Path, theirs: list[str]) -> list[str]:
-    ours = [
+def _with_defaults(folder: Path, lab_options: list[str]) -> list[str]:
+    defaults = [
         "--ip=127.0.0.1",
         f"--ServerApp.root_dir={folder.resolve()}",
-        f"--LabApp.default_url=/lab/tree/{FIRST}",
+        f"--LabApp.default_url=/lab/tree/{_FIRST_NOTEBOOK}",
         "--FileContentsManager.pre_save_hook=matlab_lib.saving.pre_save_hook",
     ]
     if hasattr(os, "geteuid") and os.geteuid() == 0:
-        ours.append("--allow-root")
-    taken = set(map(_setting, theirs))
-    return [option for option in ours if _setting(option) not in taken] + theirs
+        defaults.append("--allow-root")
+    overridden = {_setting_of(option) for option in lab_options}
+    return [option for option in defaults if _setting_of(option) not in overridden] + lab_options
 
 
-def launch(folder: Path, theirs: list[str]) -> None:
-    from jupyterlab.labapp import main
-
-    # It answers Jupyter's prompt about news, which would cover the first screen. And it turns off nbgrader's
-    # pages, if they are installed, since they report errors in any folder but a teacher's.
-    paths = [os.environ.get("JUPYTER_CONFIG_PATH"), str(Path(__file__).with_name("jupyter"))]
-    os.environ["JUPYTER_CONFIG_PATH"] = os.pathsep.join(filter(None, paths))
-    main(argv=options(folder, theirs))
+def _setting_of(option: str) -> str:
+    """It is "ServerApp.ip" for both `--ip=...` and `--ServerApp.ip=...`."""
+    _, aliases = _known_options()
+    name = option.partition("=")[0].lstrip("-")
+    return aliases.get(name, name)

@@ -1,1 +1,1 @@
-"""One module for each notebook. An id is for good: readers' copies of the notebooks ask for it."""
+"""The judges, in a module for each notebook. An id never changes: readers' notebooks ask for it."""

@@ -4,25 +4,25 @@ import math
 import statistics
 import sys
 from functools import cache
-from numbers import Integral, Real
+from numbers import Integral
 from types import FrameType
-from typing import Any
 
 import numpy as np
 
-from ...instruments.verbs import check
+from ...instruments.verbs.check import checker_for
 from ...instruments.verbs.timing import spread
 from ...kernels.naming import Kernel, name_of
 from ...simd import Buffer
-from ..judging import NotYet, result_of
+from ..judging import NotYet, PlainFunction, array_as_list, is_number_pair, result_of
 
-# The figures come out round, so an answer that rounds them for display is still right.
+# The seconds of each run, and M, N, K. The figures come out round, so an answer may round them for display.
 _TIMINGS = [
     ([0.5, 0.4, 1.0, 0.38, 0.39], (1000, 250, 2000)),
     ([0.082, 0.078, 0.08], (300, 200, 500)),
     ([0.21, 0.24, 0.2, 0.19, 0.18, 0.22, 0.18], (700, 500, 3000)),
     ([2.0], (1000, 2000, 3000)),
 ]
+_TOLERANCE = 1e-5
 
 # What a check must have if it is to see each bug.
 _NEEDS = {
@@ -37,69 +37,74 @@ _NEEDS = {
     "stops at zero": "a zero in A, with other values after it in its row",
 }
 _FORWARDS, _BACKWARDS = "sums forwards", "sums backwards"  # the two right kernels
-_JUNK = 999.0
+_JUNK = 999.0  # stands for whatever lies past the end of a buffer
 
 
-def _rate_and_spread(function: Any) -> str:
-    for laps, sizes in _TIMINGS:
-        result = result_of(function, list(laps), *sizes)
-        figures = result.tolist() if isinstance(result, np.ndarray) else result
-        is_pair = isinstance(figures, tuple | list) and len(figures) == 2
-        if not (is_pair and all(isinstance(figure, Real) for figure in figures)):
+def _rate_and_spread(function: PlainFunction) -> str:
+    for times, sizes in _TIMINGS:
+        figures = array_as_list(result_of(function, list(times), *sizes))
+        if not is_number_pair(figures):
             raise NotYet(f"it returns {figures!r}. Return two numbers: the rate, then the spread.")
-        if fault := _fault_in_figures(figures[0], figures[1], laps, 2 * math.prod(sizes) / 1e9):
-            raise NotYet(f"for laps {laps} and M, N, K = {sizes},\n{fault}")
+        gigaflops = 2 * math.prod(sizes) / 1e9
+        fault = _fault_in_rate(figures[0], times, gigaflops) or _fault_in_spread(figures[1], times)
+        if fault:
+            raise NotYet(f"for laps {times} and M, N, K = {sizes},\n{fault}")
     return f"it gives the rate and the spread of all {len(_TIMINGS)} timings."
 
 
-def _fault_in_figures(rate: float, share: float, laps: list[float], gigaflops: float) -> str:
-    median, gap = statistics.median(laps), max(laps) - min(laps)
-    right_rate = gigaflops / median
-    rate_slips = {
-        "That uses the mean lap, which one slow lap drags away.": gigaflops / statistics.mean(laps),
-        "That uses the fastest lap, and not the median.": gigaflops / min(laps),
-        "Are the laps sorted before the middle one is taken?": gigaflops / laps[len(laps) // 2],
-        "Each term is two FLOPs.": right_rate / 2,
-        "A GFLOP is a billion FLOPs.": right_rate * 1e9,
-        "The rate comes first, then the spread.": spread(laps),
+def _fault_in_rate(given: float, times: list[float], gigaflops: float) -> str:
+    right = gigaflops / statistics.median(times)
+    mistakes = {
+        "That uses the mean lap, which one slow lap drags away.": gigaflops / statistics.mean(times),
+        "That uses the fastest lap, and not the median.": gigaflops / min(times),
+        "Are the laps sorted before the middle one is taken?": gigaflops / times[len(times) // 2],
+        "Each term is two FLOPs.": right / 2,
+        "A GFLOP is a billion FLOPs.": right * 1e9,
+        "The rate comes first, then the spread.": spread(times),
     }
-    spread_slips = {
-        "Give a share, and not a percentage.": 100 * spread(laps),
+    return _fault_in_figure("rate", given, right, mistakes)
+
+
+def _fault_in_spread(given: float, times: list[float]) -> str:
+    gap = max(times) - min(times)
+    mistakes = {
+        "Give a share, and not a percentage.": 100 * spread(times),
         "That is the gap in seconds. Give it as a share of the median.": gap,
-        "That is a share of the mean, and not of the median.": gap / statistics.mean(laps),
+        "That is a share of the mean, and not of the median.": gap / statistics.mean(times),
     }
-    for what, given, right, slips in (
-        ("rate", rate, right_rate, rate_slips),
-        ("spread", share, spread(laps), spread_slips),
-    ):
-        if not _is_near(given, right):
-            causes = [cause for cause, value in slips.items() if _is_near(given, value)]
-            return " ".join([f"the {what} should be {right:.6g} but is {float(given):.6g}.", *causes[:1]])
-    return ""
+    return _fault_in_figure("spread", given, spread(times), mistakes)
 
 
-def _is_near(x: float, y: float) -> bool:
-    return math.isclose(x, y, rel_tol=1e-5)
+def _fault_in_figure(what: str, given: float, right: float, mistakes: dict[str, float]) -> str:
+    """It is "" for a right figure. `mistakes` has each diagnosis, and the figure that earns it."""
+    if math.isclose(given, right, rel_tol=_TOLERANCE):
+        return ""
+    fault = f"the {what} should be {right:.6g} but is {float(given):.6g}."
+    for diagnosis, figure in mistakes.items():
+        if math.isclose(given, figure, rel_tol=_TOLERANCE):
+            return f"{fault} {diagnosis}"
+    return fault
 
 
 @cache
 def _planted(bug: str) -> Kernel:
-    """Right and wrong kernels share every line, so only the bug itself can tell them apart.
+    """A product with this bug. The right and wrong kernels share every line, so only their results differ.
 
     None leaves its buffers at any shape, so only the reader's comparison can catch one, and never a crash.
     """
 
     def kernel(a: Buffer, b: Buffer, c: Buffer, M: int, N: int, K: int) -> None:
         terms = K // 4 * 4 if bug == "no remainder loop" else K
+        row_length = N if bug == "wrong row length" else K
         for i in range(M):
             for j in range(N):
                 total = np.float32(np.nan if bug == "NaN" else 0)
-                for turn in range(terms):
-                    k = K - 1 - turn if bug == _BACKWARDS else turn
+                for step in range(terms):
+                    k = K - 1 - step if bug == _BACKWARDS else step
                     if bug == "k blocks overwrite" and k % 64 == 0:
                         total = np.float32(0)
-                    at = i * N + k if bug == "wrong row length" else i * K + k
-                    x = a[at] if at < M * K else np.float32(_JUNK)
+                    offset = i * row_length + k
+                    x = a[offset] if offset < M * K else np.float32(_JUNK)
                     y = b[j * K + k] if bug == "B transposed" else b[k * N + j]
                     if bug == "stops at zero" and x == 0:
                         break
@@ -111,7 +116,7 @@ def _planted(bug: str) -> Kernel:
 
 
 @np.errstate(all="ignore")
-def _accepts(function: Any, bug: str) -> bool:
+def _accepts(function: PlainFunction, bug: str) -> bool:
     verdict = result_of(function, _planted(bug))
     if isinstance(verdict, np.ndarray) and verdict.ndim:
         raise NotYet(f"{name_of(function)} returns an array, and not one verdict. Is an .all() missing?")
@@ -120,33 +125,34 @@ def _accepts(function: Any, bug: str) -> bool:
     return bool(verdict)
 
 
-def _require_own_check(function: Any) -> None:
-    """It watches a run, since `check` can be reached through a helper, another name or a race."""
-    has_asked = False
+def _require_own_check(function: PlainFunction) -> None:
+    """Refuse a check that calls ours. It may do so through a helper, another name or `ml.race`, so its source
+    will not tell. All of those call `checker_for`, and a profiling hook sees that call."""
+    uses_ours = False
 
-    def watch(frame: FrameType, event: str, _: object) -> None:
-        nonlocal has_asked
-        if frame.f_code is check.checker_for.__code__:
-            has_asked = True
-            raise NotYet  # to spare the reader the wait
+    def on_call(frame: FrameType, event: str, _: object) -> None:
+        nonlocal uses_ours
+        if frame.f_code is checker_for.__code__:
+            uses_ours = True
+            raise NotYet  # which ends the run, to spare the reader the wait
 
     previous = sys.getprofile()
-    sys.setprofile(watch)
+    sys.setprofile(on_call)
     try:
         _accepts(function, _FORWARDS)
     except NotYet:
-        if not has_asked:
+        if not uses_ours:
             raise
     finally:
         sys.setprofile(previous)
-    if has_asked:
+    if uses_ours:
         raise NotYet(
             f"{name_of(function)} hands the work to ml.check.\n"
             "Choose the matrices yourself, and make your own comparison."
         )
 
 
-def _catch_the_bugs(function: Any) -> str:
+def _catch_the_bugs(function: PlainFunction) -> str:
     _require_own_check(function)
     name = name_of(function)
     for order in _FORWARDS, _BACKWARDS:
@@ -158,7 +164,8 @@ def _catch_the_bugs(function: Any) -> str:
     missed = []
     for bug in _NEEDS:
         try:
-            missed += [bug] * _accepts(function, bug)
+            if _accepts(function, bug):
+                missed.append(bug)
         except NotYet as failure:
             raise NotYet(f'given the bug "{bug}", it should return False, but\n{failure}') from failure
     if missed:

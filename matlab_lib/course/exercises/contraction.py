@@ -1,23 +1,22 @@
 """Notebook 1: shapes, offsets and the three loops."""
 
+from collections.abc import Sequence
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
 from ...inputs import as_float32
 from ...instruments.verbs import tasks
 from ...products import matmul
-from ..judging import NotYet, kernel_judge, result_of
+from ..judging import NotYet, PlainFunction, array_as_list, kernel_judge, result_of
 
 _PLACES = [(5, 3), (1, 3), (3, 2), (0, 4), (4, 4), (6, 1), (23, 7), (1_000_003, 1000)]  # offset and cols
-_FACTORS = [1, 2, 3, 4], [5, 6, 7, 8]
+_TERMS = [(1, 5), (2, 6), (3, 7), (4, 8)]  # of the dot product
 
 
-def _row_and_column(function: Any) -> str:
+def _row_and_column(function: PlainFunction) -> str:
     for offset, cols in _PLACES:
-        place = result_of(function, offset, cols)
-        place = place.tolist() if isinstance(place, np.ndarray) else place
+        place = array_as_list(result_of(function, offset, cols))
         asked = f"for offset {offset} with cols = {cols} it gives"
         if not (isinstance(place, tuple | list) and len(place) == 2):
             raise NotYet(f"{asked} {place!r}.\nReturn two numbers: the row, then the column.")
@@ -46,20 +45,24 @@ def _matrix(value: object, name: str) -> np.ndarray:
 
 
 def _dot_product(row: object, column: object) -> str:
-    left, right = _matrix(row, "the first matrix"), _matrix(column, "the second matrix")
-    (M, K), (rows, N) = left.shape, right.shape
+    left = _matrix(row, "the first matrix")
+    right = _matrix(column, "the second matrix")
+    M, K = left.shape
+    rows, N = right.shape
     shapes = f"{M} x {K} times {rows} x {N}"
     if rows != K:
         raise NotYet(f"{shapes} has no product. The shared axis must have the same length in both.")
     if (M, N) != (1, 1):
         raise NotYet(f"{shapes} gives {M} x {N}, and we want 1 x 1.")
-    pairs = list(zip(left[0].tolist(), right[:, 0].tolist(), strict=True))
-    if sorted(map(sorted, pairs)) != sorted(map(sorted, zip(*_FACTORS, strict=True))):
-        found, wanted = (
-            " + ".join(f"{x:g}*{y:g}" for x, y in each) for each in (pairs, zip(*_FACTORS, strict=True))
-        )
-        raise NotYet(f"the shapes fit, but that works out {found or 'nothing'}, and we want {wanted}.")
+    terms = list(zip(left[0].tolist(), right[:, 0].tolist(), strict=True))
+    if sorted(map(sorted, terms)) != sorted(map(sorted, _TERMS)):  # terms and factors may come in any order
+        found = _written_out(terms) or "nothing"
+        raise NotYet(f"the shapes fit, but that works out {found}, and we want {_written_out(_TERMS)}.")
     return f"{shapes} gives [[{matmul(left, right).item():g}]]."
+
+
+def _written_out(terms: Sequence[tuple[float, float]]) -> str:
+    return " + ".join(f"{x:g}*{y:g}" for x, y in terms)
 
 
 _times_column = tasks.Task(

@@ -5,24 +5,26 @@ import numpy as np
 from ...instruments.verbs.check import traced_at
 from ...instruments.verbs.tasks import Sizes, Task, product
 from ...kernels.naming import Kernel
-from ..judging import Demand, NotYet, kernel_judge
+from ..judging import NotYet, Requirement, kernel_judge
 
-_WIDTH = 4
+_MIN_LANES = 4
 
 
-def _reads_vectors(task: Task, sizes: Sizes, *words: str) -> Demand:
+def _reads_vectors(task: Task, sizes: Sizes, *words: str) -> Requirement:
     """It reads with one of these simd words. Vectors of one lane would meet any budget of scalars."""
 
-    def demand(kernel: Kernel) -> str:
+    def requirement(kernel: Kernel) -> str:
         run = traced_at(kernel, task, sizes)
-        vectors, lanes = (sum(tally[word] for word in words) for tally in (run.counts, run.elements))
+        vectors = sum(run.counts[word] for word in words)
+        lanes = sum(run.elements[word] for word in words)
         if not vectors:
-            raise NotYet(f"It never fills a vector with {' or '.join(f'simd.{word}' for word in words)}.")
-        if lanes < _WIDTH * vectors:
-            raise NotYet(f"It reads vectors of fewer than {_WIDTH} lanes.")
+            names = " or ".join(f"simd.{word}" for word in words)
+            raise NotYet(f"It never fills a vector with {names}.")
+        if lanes < _MIN_LANES * vectors:
+            raise NotYet(f"It reads vectors of fewer than {_MIN_LANES} lanes.")
         return f"It reads vectors of {lanes / vectors:.3g} lanes."
 
-    return demand
+    return requirement
 
 
 _diagonal = Task({"a": "4 N", "total": "1"}, "N", np.trace, [(4,), (5,), (6,), (9,), (37,)])

@@ -16,32 +16,36 @@ _SIDE = 64
 
 
 def _column_major(a: Buffer, b: Buffer, c: Buffer, n: int, inside: int) -> None:
+    """The innermost loop is over i, j or k, as `inside` is 0, 1 or 2. So one compilation serves all three."""
     for x in range(n):
         for y in range(n):
             for z in range(n):
-                i, j, k = (z, x, y) if inside == 0 else (x, z, y) if inside == 1 else (x, y, z)
+                orders = (z, x, y), (x, z, y), (x, y, z)
+                i, j, k = orders[inside]
                 c[j * n + i] += a[k * n + i] * b[j * n + k]
 
 
 @cache
-def _run_with(inside: str) -> Simulation:
-    return simulate(_column_major, *np.ones((3, _SIDE**2)), _SIDE, "ijk".index(inside), cache=TOY_CACHE)
+def _simulated(inside: str) -> Simulation:
+    a, b, c = np.ones((3, _SIDE**2))
+    return simulate(_column_major, a, b, c, _SIDE, "ijk".index(inside), cache=TOY_CACHE)
 
 
 def _ranking(ranking: object) -> str:
     text = str(ranking).lower() if isinstance(ranking, str | list | tuple) else ""
-    loops = [letter for letter in text if letter.isalnum()]
+    loops = [letter for letter in text if letter.isalnum()]  # so "ikj" and ["i", "k", "j"] both do
     if sorted(loops) != ["i", "j", "k"]:
         raise NotYet('give a list that names each of "i", "j" and "k" once, with the fewest misses first.')
-    for better, worse in pairwise(loops):
-        if _run_with(better).misses > _run_with(worse).misses:
-            shares = ", ".join(f"{name} {n:,}" for name, n in _run_with(better).misses_by_buffer.items())
+    for earlier, later in pairwise(loops):
+        run = _simulated(earlier)
+        if run.misses > _simulated(later).misses:
+            by_buffer = ", ".join(f"{name} {misses:,}" for name, misses in run.misses_by_buffer.items())
             raise NotYet(
-                f"{worse} inside misses less often than {better} inside.\n"
-                f"At n = {_SIDE}, the misses with {better} inside are: {shares}.\n"
-                f"How far does each index move when {better} goes up by one?"
+                f"{later} inside misses less often than {earlier} inside.\n"
+                f"At n = {_SIDE}, the misses with {earlier} inside are: {by_buffer}.\n"
+                f"How far does each index move when {earlier} goes up by one?"
             )
-    counts = ", ".join(f"{loop} inside {_run_with(loop).misses:,}" for loop in loops)
+    counts = ", ".join(f"{loop} inside {_simulated(loop).misses:,}" for loop in loops)
     return f"at n = {_SIDE} the misses are {counts}."
 
 

@@ -11,18 +11,23 @@ from ...instruments.verbs.check import traced_at
 from ...kernels.naming import Kernel
 from ..judging import NotYet, kernel_judge
 
-_TERMS, _LONGEST = 200, 64
+_TERMS = 200
+_MAX_CHAIN = 64
 _dot = replace(tasks.dot, shapes=[*tasks.dot.shapes, (6,), (_TERMS,)])
 
 
 def _longest_chain(steps: list[Operation]) -> int:
-    """The data are random, so a value tells which operation made it, even after a trip through memory."""
-    chains: dict[np.float32, int] = {}
+    """The most additions that each need the result of the one before. The data are random, so a value tells
+    which operation made it, even after a trip through memory. Zero does not, and is left out."""
+    additions: dict[np.float32, int] = {}  # the longest chain that leads to each value
     for step in steps:
-        if step.operands and step.values[0]:
-            before = max(chains.get(np.float32(lanes[0]), 0) for lanes in step.operands)
-            chains[np.float32(step.values[0])] = before + (step.kind in ("add", "subtract", "fma"))
-    return max(chains.values(), default=0)
+        if not step.operands or step.values[0] == 0:
+            continue
+        length = max(additions.get(np.float32(lanes[0]), 0) for lanes in step.operands)
+        if step.kind in ("add", "subtract", "fma"):
+            length += 1
+        additions[np.float32(step.values[0])] = length
+    return max(additions.values(), default=0)
 
 
 def _has_short_chains(kernel: Kernel) -> str:
@@ -36,8 +41,8 @@ def _has_short_chains(kernel: Kernel) -> str:
     if any(len(step.values) > 1 for step in steps):
         raise NotYet("It uses lanes. This puzzle is about what single floats can gain without them.")
     longest = _longest_chain(steps)
-    evidence = f"Longest chain of additions at K = {_TERMS}: {longest:,}. The budget is {_LONGEST}."
-    if longest > _LONGEST:
+    evidence = f"Longest chain of additions at K = {_TERMS}: {longest:,}. The budget is {_MAX_CHAIN}."
+    if longest > _MAX_CHAIN:
         raise NotYet(f"{evidence}\nEach addition in a chain has to wait for the one before.")
     return evidence
 

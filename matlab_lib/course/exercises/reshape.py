@@ -1,17 +1,16 @@
 """Notebook 5: strides, and which reshapes are free."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
-from ...errors import BoundsError, LimitError, ShapeError
+from ...errors import BoundsError, LimitError, Shape, ShapeError
 from ...view import View, row_major
-from ..judging import NotYet, result_of
+from ..judging import NotYet, PlainFunction, array_as_list, result_of
 
 _SHAPES = [(3, 4), (5, 2), (7,), (2, 3, 4), (5, 3, 2), (4, 1, 6), (3, 5, 2, 7), (2, 3, 2, 5, 4, 3)]
-# Its strides cannot be read off an array, yet they fit in 32 bits, as NumPy's integers must in a browser.
+# Too large for NumPy to build and give its strides. They still fit in 32 bits, as they must in a browser.
 _UNBUILDABLE = (2_000_000_000, 30_000, 50_000)
 
 _GRID = View(np.arange(12), (3, 4))
@@ -29,7 +28,7 @@ _PICTURES = {
 }
 
 
-def _row_major_strides(function: Any) -> str:
+def _row_major_strides(function: PlainFunction) -> str:
     for shape in _SHAPES:
         _require_row_major(result_of(function, shape), shape)
     try:
@@ -41,8 +40,8 @@ def _row_major_strides(function: Any) -> str:
     return f"it gives the strides of all {len(_SHAPES) + 1} shapes."
 
 
-def _require_row_major(result: object, shape: tuple[int, ...]) -> None:
-    strides = result.tolist() if isinstance(result, np.ndarray) else result
+def _require_row_major(result: object, shape: Shape) -> None:
+    strides = array_as_list(result)
     if not isinstance(strides, tuple | list):
         raise NotYet(f"for shape {shape} it returns {strides!r}. Return a tuple of strides.")
     strides = tuple(stride.item() if isinstance(stride, np.generic) else stride for stride in strides)
@@ -51,48 +50,56 @@ def _require_row_major(result: object, shape: tuple[int, ...]) -> None:
         raise NotYet(f"{given} There must be one stride for each axis.")
     if not all(isinstance(stride, Integral) for stride in strides):
         raise NotYet(f"{given} A stride counts places, so each must be an int.")
-    for axis, wanted in reversed(list(enumerate(row_major(shape)))):
-        if shape[axis] > 1 and strides[axis] != wanted:  # nothing ever steps along an axis of size 1
-            index = [int(other == axis) for other in range(len(shape))]
+    wanted = row_major(shape)
+    for axis in reversed(range(len(shape))):
+        if shape[axis] > 1 and strides[axis] != wanted[axis]:  # nothing ever steps along an axis of size 1
+            index = [0] * len(shape)
+            index[axis] = 1
             raise NotYet(
                 f"{given}\nThat puts element {index} at place {strides[axis]}, "
-                f"but in reading order it is at place {wanted}."
+                f"but in reading order it is at place {wanted[axis]}."
             )
 
 
-def _plain(text: object) -> str:
+def _normalised(text: object) -> str:
+    """In lower case and with no spaces, which an answer is free to differ in."""
     return "".join(str(text).split()).lower()
 
 
-def _mark_each(answers: object, names: Iterable[str], fault_in: Callable[[str, Any], str]) -> str:
+def _judge_each(answers: object, names: Collection[str], fault_in: Callable[[str, object], str]) -> str:
     """`fault_in` says what is wrong with the answer under one name, or gives "" if it is right."""
     if not isinstance(answers, Mapping):
         raise NotYet(f"the answer must be a dict like the starter's, and this is a {type(answers).__name__}.")
-    given = {_plain(name): answer for name, answer in answers.items()}
-    faults = {
-        name: fault_in(name, given[_plain(name)]) if _plain(name) in given else "this key is missing."
-        for name in names
-    }
-    if lines := [f"{name}: {fault}" for name, fault in faults.items() if fault]:
-        raise NotYet("\n".join([f"{len(faults) - len(lines)} of {len(faults)} right.", *lines]))
-    return f"{len(faults)} of {len(faults)}."
+    given = {_normalised(name): answer for name, answer in answers.items()}
+    faults = []
+    for name in names:
+        if _normalised(name) not in given:
+            faults.append(f"{name}: this key is missing.")
+        elif fault := fault_in(name, given[_normalised(name)]):
+            faults.append(f"{name}: {fault}")
+    score = f"{len(names) - len(faults)} of {len(names)}"
+    if faults:
+        raise NotYet("\n".join([f"{score} right.", *faults]))
+    return f"{score}."
 
 
 def _fault_in_prediction(name: str, prediction: object) -> str:
-    if (said := _plain(prediction)) not in ("view", "copy"):
+    predicted = _normalised(prediction)
+    if predicted not in ("view", "copy"):
         return 'say "view" or "copy".'
     view, shape = _RESHAPES[name]
-    reason, result = view.why_copy(shape), view.reshape(shape)
-    if said == ("copy" if reason else "view"):
+    why_copy = view.why_copy(shape)
+    if predicted == ("copy" if why_copy else "view"):
         return ""
+    result = view.reshape(shape)
     places = f"The places are {result.to_numpy().tolist()}"
-    if reason:
-        return f"it has to copy. {places}:\n  {reason}."
+    if why_copy:
+        return f"it has to copy. {places}:\n  {why_copy}."
     return f"it is a view. {places}:\n  strides {result.strides} reach them all."
 
 
 def _fault_in_view(name: str, answer: object) -> str:
-    parts = {_plain(key): part for key, part in answer.items()} if isinstance(answer, Mapping) else {}
+    parts = {_normalised(key): part for key, part in answer.items()} if isinstance(answer, Mapping) else {}
     if parts.keys() != {"strides", "offset"} or parts["strides"] is None:
         return 'give both parts, as in {"strides": (1, 1), "offset": 0}.'
     picture = _PICTURES[name]
@@ -102,17 +109,22 @@ def _fault_in_view(name: str, answer: object) -> str:
         return f"{error}."
     if np.array_equal(found, picture):
         return ""
-    i, j = np.argwhere(found != picture)[0]
-    culprit = "first stride" if i else "second stride" if j else "offset"
+    i, j = np.argwhere(found != picture)[0]  # the first in reading order
+    if i > 0:
+        culprit = "first stride"
+    elif j > 0:
+        culprit = "second stride"
+    else:
+        culprit = "offset"
     return f"element [{i}, {j}] is {found[i, j]}, not {picture[i, j]}. Look at the {culprit}."
 
 
 def _view_or_copy(predictions: object) -> str:
-    return _mark_each(predictions, _RESHAPES, _fault_in_prediction)
+    return _judge_each(predictions, _RESHAPES, _fault_in_prediction)
 
 
 def _find_the_strides(views: object) -> str:
-    return _mark_each(views, _PICTURES, _fault_in_view)
+    return _judge_each(views, _PICTURES, _fault_in_view)
 
 
 JUDGES = {

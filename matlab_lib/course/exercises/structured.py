@@ -16,14 +16,15 @@ def _tridiagonal_times(below: np.ndarray, main: np.ndarray, above: np.ndarray, x
 
 def _leaves_the_zeros_unread(kernel: Kernel) -> str:
     """A kernel that tests each entry for zero meets the budget, and saves none of the reading."""
-    task = tasks.back_substitution
-    run = traced_at(kernel, task, (_BACK_SIZE,))
-    name = next(iter(run.buffers))
-    read = {divmod(access.index, _BACK_SIZE) for access in run.accesses if access.buffer == name}
-    if zeros := sorted((row, column) for row, column in read if column < row):
+    run = traced_at(kernel, tasks.back_substitution, (_BACK_SIZE,))
+    matrix = next(iter(run.buffers))  # the kernel's name for its first argument
+    visited = {divmod(access.index, _BACK_SIZE) for access in run.accesses if access.buffer == matrix}
+    zeros = [(row, column) for row, column in visited if column < row]
+    if zeros:
+        row, column = min(zeros)
         raise NotYet(
-            f"It reads {len(zeros)} of the zeros below the diagonal, such as the one in row {zeros[0][0]}, "
-            f"column {zeros[0][1]}.\nTheir places are known in advance, so no loop need visit them."
+            f"It reads {len(zeros)} of the zeros below the diagonal, such as the one in row {row}, "
+            f"column {column}.\nTheir places are known in advance, so no loop need visit them."
         )
     return "It reads nothing below the diagonal."
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from ...instruments.verbs import tasks
 from ..judging import kernel_judge
-from ..shares import even_shares
+from ..load_balance import balanced
 
 _triangular = tasks.Task(
     {"L": "n n", "b": "n N", "c": "n N"},
@@ -14,9 +14,10 @@ _triangular = tasks.Task(
     tolerance=tasks.product.tolerance,
     prepare=lambda L, b: (np.tril(L), b),
 )
+# Only the lower triangle of L may be multiplied.
 _triangular = _triangular.within((32, 4), multiplies=32 * 33 // 2 * 4)
 
 JUDGES = {
-    "find-the-race": kernel_judge(tasks.product, even_shares(tasks.product, (8, 8, 8), 0.3)),
-    "even-shares": kernel_judge(_triangular, even_shares(_triangular, (32, 4), 0.3)),
+    "find-the-race": kernel_judge(tasks.product, balanced(tasks.product, (8, 8, 8), max_fraction=0.3)),
+    "even-shares": kernel_judge(_triangular, balanced(_triangular, (32, 4), max_fraction=0.3)),
 }
