@@ -16,7 +16,7 @@ _SIDE = 64
 
 
 def _column_major(a: Buffer, b: Buffer, c: Buffer, n: int, inside: int) -> None:
-    """The innermost loop is over i, j or k, as `inside` is 0, 1 or 2. So one compilation serves all three."""
+    """The innermost loop is over i, j or k, as `inside` is 0, 1 or 2."""
     for x in range(n):
         for y in range(n):
             for z in range(n):
