@@ -9,7 +9,7 @@ from helpers import ROOT, quick
 import matlab_lib as ml
 from matlab_lib import classroom
 from matlab_lib.classroom.answers import kernel_in
-from matlab_lib.classroom.problems import QUESTIONS, TERMS
+from matlab_lib.classroom.problems import QUESTIONS, SEEDS
 
 ANSWERS, PLAIN = ((ROOT / f"tests/homework/{name}.py").read_text("utf-8") for name in ("answers", "plain"))
 DOUBLING = ml.Task({"a": "n", "out": "n"}, "n", lambda a: 2 * a, [(1,), (7,), (9,), (500,)])
@@ -28,8 +28,8 @@ def terms(problem):
 
 @pytest.mark.parametrize("name", QUESTIONS)
 def test_every_budget_of_every_term_can_be_met(name):
-    problems = [classroom.homework(name, seed=seed) for seed in range(TERMS + 1)]
-    assert terms(problems[TERMS]) == terms(problems[0])
+    problems = [classroom.homework(name, seed=seed) for seed in range(SEEDS + 1)]
+    assert terms(problems[SEEDS]) == terms(problems[0])
     assert all(terms(one) != terms(two) for one, two in zip(problems, problems[1:], strict=False))
     # The model answer depends only on the lanes, so for each width it takes every shape just once.
     widths = set()

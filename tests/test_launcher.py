@@ -17,8 +17,7 @@ from helpers import NOTEBOOKS, ROOT
 from jupyterlab_server.settings_utils import get_settings
 
 import matlab_lib as ml
-from matlab_lib import __main__ as launcher
-from matlab_lib.course import editions
+from matlab_lib.course import editions, launcher
 from matlab_lib.course.folder import RECORD
 
 NAMES = [path.name for path in NOTEBOOKS]

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 
 import matlab_lib as ml
 from matlab_lib.display.drawing import WIDTH
-from matlab_lib.display.view import draw
+from matlab_lib.display.view import draw_view
 
 
 def twin(view):
@@ -174,7 +174,7 @@ def test_mistakes_are_named(Z, action, error, words):
 
 
 def drawn(view, tag):
-    return ElementTree.fromstring(draw(view).svg()).findall(f"{{*}}{tag}")
+    return ElementTree.fromstring(draw_view(view).svg()).findall(f"{{*}}{tag}")
 
 
 def test_the_picture_puts_each_mark_over_its_own_slot():
@@ -186,7 +186,7 @@ def test_the_picture_puts_each_mark_over_its_own_slot():
 
 @given(views())
 def test_any_view_is_drawn_inside_its_picture(view):
-    picture = draw(view)
+    picture = draw_view(view)
     assert picture.summary == repr(view)
     for label in drawn(view, "text"):
         assert 0 <= float(label.get("x")) <= WIDTH
@@ -198,4 +198,4 @@ def test_a_big_view_has_a_small_picture(shape):
     whole = ml.View(np.arange(10**6), shape)
     for view in (whole, whole.T, whole.broadcast_to((10**12, *shape))):
         assert len(view._repr_html_()) < 60_000
-        assert f"of the view's {view.size:,} elements" in draw(view).body
+        assert f"of the view's {view.size:,} elements" in draw_view(view).body

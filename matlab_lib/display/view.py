@@ -66,9 +66,6 @@ def draw_view(view: View) -> Picture:
     return Picture("".join(parts), WIDTH, height, alt, summary=repr(view))
 
 
-draw = draw_view  # the name that tests/test_view.py imports
-
-
 def _address_formula(view: View, indices: list[str]) -> str:
     address = str(view.offset)
     for stride, index in zip(view.strides, indices, strict=True):

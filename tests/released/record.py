@@ -153,7 +153,7 @@ def public_calls(exports, attributes):
 
 
 def record_api():
-    from matlab_lib.course.catalogue import judges  # no public name lists the exercises
+    from matlab_lib.course.catalogue import judges
 
     exports = {module: sorted(evaluate(module).__all__) for module in WITH_EXPORTS}
     attributes = {result: names.split() for result, names in ATTRIBUTES.items()}
