@@ -9,14 +9,15 @@ from types import FrameType
 
 @contextmanager
 def held(on_interrupt: Callable[[FrameType | None], None] | None = None) -> Iterator[None]:
-    """An interrupt inside this block is raised at its end. `on_interrupt` hears of it at once."""
-    previous = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(previous):
+    """Put off an interrupt that comes inside this block until its end. `on_interrupt` is called at once."""
+    previous_handler = signal.getsignal(signal.SIGINT)
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    if not is_main_thread or not callable(previous_handler):  # then no KeyboardInterrupt can be raised here
         yield
         return
     is_pending = False
 
-    def postpone(_: int, frame: FrameType | None) -> None:
+    def postpone(_signal: int, frame: FrameType | None) -> None:
         nonlocal is_pending
         is_pending = True
         if on_interrupt:
@@ -26,6 +27,6 @@ def held(on_interrupt: Callable[[FrameType | None], None] | None = None) -> Iter
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, previous)
+        signal.signal(signal.SIGINT, previous_handler)
         if is_pending:
-            previous(signal.SIGINT, None)
+            previous_handler(signal.SIGINT, None)

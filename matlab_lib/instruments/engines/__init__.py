@@ -12,7 +12,7 @@ from .for_products import CheckedProduct, compile_unchecked
 from .native import ROUNDS, Instruction, MachineLoop, Runner, innermost_loops, on_threads, time_runners
 from .outcome import Outcome
 from .plans import Compiled, CompiledOrPython, InPython, Plan
-from .probe import WRITES, Iteration, LeftOut, LineCounts, Probe, Stop, Tally, in_brief
+from .probe import WRITES, Iteration, LeftOut, LineCounts, Probe, Shortcut, Stop, Tally, in_brief
 from .python.guard import call_guarded
 from .python.tracking import plain
 from .race_warnings import CHANGES
@@ -35,6 +35,7 @@ __all__ = [
     "Plan",
     "Probe",
     "Runner",
+    "Shortcut",
     "Stop",
     "Tally",
     "bind",

@@ -1,4 +1,4 @@
-"""What a run may spend, and what it comes back with."""
+"""What a run comes back with, from either engine."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,9 +16,9 @@ class Outcome:
     memories: list[Memory]  # the arguments, as the kernel left them
     returned: Any
     returned_memory: Memory | None = None  # the buffer that `returned` is a view of, if that is known
-    lines: int = 0  # of Python, with work on whole arrays counted as several
-    turns: int = 0  # of loops in machine code, if the budget limits them
-    doubt: str = ""  # what the compiler saw in a parallel loop that may be a race
+    lines: int = 0  # source lines run in Python, with each view and each call to NumPy counted as several
+    turns: int = 0  # iterations of loops in machine code, if the plan limits them
+    doubt: str = ""  # a warning of what the compiler saw in a parallel loop that may be a data race
 
     def answer(self, arguments: Arguments, shape: Shape) -> np.ndarray:
         """What the kernel stored in its output or, if it was given none, returned."""
@@ -32,6 +32,8 @@ class Outcome:
             array = as_float32(self.returned, "its result")
         except (TypeError, ValueError) as error:
             raise KernelError(f"It does not return an array of numbers: {error}.") from None
-        if array.shape != shape and not (array.size == np.prod(shape) and min(array.ndim, len(shape)) <= 1):
+        is_either_flat = array.ndim <= 1 or len(shape) <= 1
+        can_reshape = is_either_flat and array.size == np.prod(shape)
+        if array.shape != shape and not can_reshape:
             raise KernelError(f"It returns shape {array.shape}, but the result has shape {shape}.")
         return array.reshape(shape)

@@ -1,16 +1,21 @@
-"""What an engine tells whoever listens to a run."""
+"""The interface between an engine and whatever watches a run, with the records that pass between them.
+
+A run in Python calls a probe's methods as things happen. Machine code cannot afford that, so it keeps its own
+counts for the probe's `caches`, and hands them over at the end.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import FrameType
+from typing import Any
 
 from ...cache import Cache
 from ...errors import Place
 from ..analysis.limits import REGISTERS
 from ..analysis.memory import Memory
 
-WRITES = frozenset({"write", "store", "scatter"})
+WRITES = frozenset({"write", "store", "scatter"})  # the other kinds of access are read, load and gather
 
 # For each kind of gap in a count: what is missing, and what to write so that it is not.
 _GAPS = {
@@ -50,18 +55,21 @@ class LeftOut:
 
     def __str__(self) -> str:
         what, advice = _GAPS[self.kind]
-        return "\n  ".join([f"Left out: {what}.", *[str(self.place)] * bool(self.place), advice])
+        where = f"\n  {self.place}" if self.place else ""
+        return f"Left out: {what}.{where}\n  {advice}"
 
 
 def in_brief(left_out: Sequence[LeftOut]) -> list[str]:
-    """The first of each kind."""
-    firsts = {gap.kind: gap for gap in reversed(left_out)}
-    return [str(gap) for gap in left_out if firsts[gap.kind] is gap]
+    """The text of the first gap of each kind."""
+    firsts: dict[str, LeftOut] = {}
+    for gap in left_out:
+        firsts.setdefault(gap.kind, gap)
+    return [str(gap) for gap in firsts.values()]
 
 
 @dataclass
 class Tally:
-    """What one level of cache saw."""
+    """The counts of one level of cache."""
 
     accesses: int
     evictions: int
@@ -70,7 +78,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class LineCounts:
-    """What one line of a kernel did to one buffer."""
+    """What one source line of a kernel did to one buffer."""
 
     file_line: tuple[str, int]
     place: Place
@@ -79,40 +87,50 @@ class LineCounts:
     misses: tuple[int, ...]  # at each level
     any_slot_misses: tuple[int, ...]  # at each level, had that one been fully associative
     tlb_misses: int
-    first_touches: int  # of the first level's lines
-    used: float  # the share of the lines that it fetched into the first level that was used before they left
+    first_touches: int  # first-level misses on cache lines that had never been fetched
+    used: float  # of the cache lines that it fetched into the first level, the share used before eviction
     jumps: int  # first-level misses that were far from the access before
     stride: int  # the usual length of those jumps, in elements
-    shared_writes: int  # to a line that another thread of the same parallel loop had written
+    shared_writes: int  # to a cache line that another thread of the same parallel loop had written
 
 
 @dataclass(frozen=True, eq=False)
 class Iteration:
-    """One turn of an outermost parallel loop."""
+    """One iteration of an outermost parallel loop."""
 
     loop: Place
-    value: int
+    value: int  # of the loop's variable
     thread: int  # among the modelled threads
 
 
 class Stop(BaseException):
-    """Ends a run with the error it carries. It is no Exception, so that most handlers let it by."""
+    """Ends a run in Python with `error`. It is not an Exception, so most of a kernel's handlers let it by."""
+
+    def __init__(self, error: BaseException) -> None:
+        super().__init__(error)
+        self.error = error
+
+
+# A function that logs one access, and the codes to add to an element's offset for a read and for a write.
+Shortcut = tuple[Callable[[int], None], int, int]
 
 
 class Probe:
-    """Hears what a kernel does. This one keeps only what was left out, and the others override it."""
+    """Watches a run. This base class keeps only what was left out, and a subclass overrides what it needs."""
 
-    follows_data = False  # whether arithmetic is heard, and data is followed to where it is not counted
+    follows_data = False  # whether arithmetic is reported, and data is followed to where it goes uncounted
     follows_lines = False  # whether `executed` is called
-    caches: tuple[Cache, ...] = ()  # one that needs only their `tallied` counts can listen to machine code
-    counts: Counter[str] | None = None  # if set, arithmetic on two numbers is added here, to save a call
-    is_by_line = (
-        False  # it is told an LineCounts for each line and buffer, in place of a Tally for each level
-    )
+    # If this is set, arithmetic on two numbers is counted here by kind, which saves calling `computed`.
+    arithmetic_counts: Counter[str] | None = None
+
+    caches: tuple[Cache, ...] = ()  # what machine code is to model
+    is_by_line = False  # whether machine code is to count for each source line and buffer, or only in total
 
     def begin(self) -> None:
         """Called as a run starts, and again if it starts over."""
         self.left_out: list[LeftOut] = []
+
+    # In Python.
 
     def allocated(self, memory: Memory) -> None:
         """Called for each array argument in order, then for each buffer that the kernel makes."""
@@ -120,29 +138,38 @@ class Probe:
     def accessed(self, kind: str, memory: Memory, offsets: Sequence[int]) -> None:
         """Called after a read, write, load, gather, store or scatter."""
 
-    def shortcut(self, memory: Memory) -> tuple[Callable[[int], None], int, int] | None:
-        """A quicker way to tell of one element: a function, to call with its offset plus the first of these
-        numbers for a read, or the second for a write."""
+    def shortcut(self, memory: Memory) -> Shortcut | None:
+        """A way to log single reads and writes of `memory` without `accessed`, for a probe that follows data.
+
+        A long trace has millions of them, and even an empty method is dear, because Python calls the trace
+        function for each call of Python code. It does not for a built-in, such as the `append` of an array.
+        That takes one argument, so the buffer, the kind of access and the offset are packed into one number.
+        """
         return None
 
-    def computed(self, kind: str, operands: tuple, result: object) -> None:
+    def computed(self, kind: str, operands: tuple[object, ...], result: object) -> None:
         """Called after arithmetic on data, with plain numbers or vectors."""
 
     def computed_whole(self, function: str, kind: str, count: int) -> None:
-        """Called after NumPy has done `count` operations of this kind on whole arrays."""
+        """Called after NumPy's `function` has done `count` operations of this kind on whole arrays."""
 
     def executed(self, frame: FrameType, event: str) -> None:
-        """Called as kernel code makes a "call", reaches a "line", and makes a "return"."""
+        """Called with each event of `sys.settrace` in kernel code, such as "call", "line" and "return"."""
 
-    def shared(self, turn: Iteration | None) -> None:
-        """Called as each turn of a parallel loop begins, and with None when the loop ends."""
+    def iteration_began(self, iteration: Iteration) -> None:
+        """Called before each iteration of an outermost parallel loop."""
 
-    def look(self) -> Exception | None:
-        """Called now and then between lines, and at the end. What it gives back stops the run."""
+    def parallel_loop_ended(self) -> None:
+        """Called when that loop is left, however it is left."""
+
+    def check_limits(self) -> Exception | None:
+        """Called now and then between source lines, and at the end. An error that it returns ends the run."""
         return None
 
-    def turned(self, turns: int) -> None:
-        """Called now and then with how far a run in machine code has come, if it is heard by line."""
+    # In machine code.
 
-    def tallied(self, counts: list) -> None:
-        """Called, in place of all those, after a run in machine code."""
+    def turned(self, iterations: int) -> None:
+        """Called now and then, in a run that counts by source line, with its loops' iterations so far."""
+
+    def tallied(self, counts: list[Any]) -> None:
+        """Called after the run with a Tally for each cache, or LineCounts if it counted by source line."""

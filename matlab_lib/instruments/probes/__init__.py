@@ -1,1 +1,1 @@
-"""What listens to a run."""
+"""What watches a run: the trace recorder, the cache model, the write tracker and the race finder."""

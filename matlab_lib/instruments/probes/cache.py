@@ -1,4 +1,8 @@
-"""Counts a kernel's cache misses: least recently used, write-allocate, cold at the start."""
+"""Counts a kernel's cache misses, in one or more levels of LRUCache that start empty.
+
+The buffers get modelled addresses, so the counts are the same on every computer. An access goes to each level
+in order until one hits. Machine code has a model of its own, and hands over only its totals.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,19 +17,20 @@ from ...inputs import require_within
 from ..analysis import limits
 from ..analysis.memory import Layout, Memory
 from ..engines import LeftOut, Probe, Tally, in_brief
-from .trace import Trace
+from .trace_result import Trace
 
 
 @dataclass(frozen=True, repr=False)
 class Simulation:
+    """What `ml.simulate` returns. The counts are the first level's."""
+
     cache: Cache
     hits: int
     misses: int
     evictions: int
     misses_by_buffer: dict[str, int]
     left_out: tuple[LeftOut, ...] = field(default=(), compare=False)  # the counts are complete only if empty
-
-    below: tuple["Simulation", ...] = ()
+    below: tuple["Simulation", ...] = ()  # the further levels
     notes: tuple[str, ...] = field(default=(), compare=False)
 
     @property
@@ -35,17 +40,17 @@ class Simulation:
 
     def __repr__(self) -> str:
         lines = []
-        for n, level in enumerate(self.levels, 1):
-            shares = ", ".join(f"{name} {count:,}" for name, count in level.misses_by_buffer.items())
+        for number, level in enumerate(self.levels, 1):
+            label = f"L{number}: " if self.below else ""
+            misses = counted(level.misses, "miss", "misses")
+            by_buffer = ", ".join(f"{name} {count:,}" for name, count in level.misses_by_buffer.items())
             rest = f"{counted(level.hits, 'hit')}, {counted(level.evictions, 'eviction')}"
-            lines.append(
-                f"L{n}: " * bool(self.below) + f"{counted(level.misses, 'miss', 'misses')} ({shares}), {rest}"
-            )
+            lines.append(f"{label}{misses} ({by_buffer}), {rest}")
         return "\n".join([*lines, *in_brief(self.left_out), *self.notes])
 
 
 class CacheModel(Probe):
-    follows_data = True
+    follows_data = True  # to notice data that is kept outside the buffers, where it would never miss
 
     def __init__(self, *caches: Cache) -> None:
         self.caches = caches
@@ -53,30 +58,33 @@ class CacheModel(Probe):
 
     def begin(self) -> None:
         super().begin()
-        self._tallies = [Tally(0, 0, Counter()) for _ in self.caches]
+        self.layout = Layout(self.caches[0].line_floats)
+        self._tallies = [Tally(accesses=0, evictions=0, misses=Counter()) for _ in self.caches]
         self._levels = [
             (LRUCache(cache), cache.line_floats, tally)
             for cache, tally in zip(self.caches, self._tallies, strict=True)
         ]
-        self.layout = Layout(self.caches[0].line_floats)
 
     def allocated(self, memory: Memory) -> None:
         self.layout.add(memory)
 
     def accessed(
-        self, kind: str, memory: Memory, offsets: Sequence[int], touches: list[Lookup] | None = None
+        self, kind: str, memory: Memory, offsets: Sequence[int], lookups: list[Lookup] | None = None
     ) -> None:
-        start, previous = self.layout.start[memory], -1
+        """If `lookups` is given, what happened at each level that was asked is added to it."""
+        start = self.layout.start[memory]
+        previous_line = None
         for offset in offsets:
-            line = (start + offset) // self.layout.line_floats
-            if line == previous:  # a vector touches each line once
+            address = start + offset  # in floats
+            line = address // self.layout.line_floats
+            if line == previous_line:  # the lanes of a vector that share a cache line are one access
                 continue
-            previous = line
+            previous_line = line
             for level, line_floats, tally in self._levels:
-                lookup = level.access((start + offset) // line_floats)
+                lookup = level.access(address // line_floats)
                 tally.accesses += 1
-                if touches is not None and tally is self._tallies[0]:
-                    touches.append(lookup)
+                if lookups is not None:
+                    lookups.append(lookup)
                 if lookup.is_hit:
                     break
                 tally.misses[memory.name] += 1
@@ -87,20 +95,28 @@ class CacheModel(Probe):
         self._tallies = counts
 
     def result(self, arguments: Sequence[Memory]) -> Simulation:
-        """The arguments' misses come first, in their order, and then the others by name."""
+        """Misses are listed for every argument in order, and then by name for other buffers that had any."""
         levels = []
         for cache, tally in zip(self.caches, self._tallies, strict=True):
-            names = [*(memory.name for memory in arguments), *sorted(+tally.misses)]
-            by_buffer = {name: tally.misses[name] for name in names}
+            names = [memory.name for memory in arguments]
+            names += sorted(name for name, count in tally.misses.items() if count > 0)
             misses = tally.misses.total()
-            hits = tally.accesses - misses
-            levels.append(Simulation(cache, hits, misses, tally.evictions, by_buffer, tuple(self.left_out)))
+            level = Simulation(
+                cache,
+                hits=tally.accesses - misses,
+                misses=misses,
+                evictions=tally.evictions,
+                misses_by_buffer={name: tally.misses[name] for name in names},
+                left_out=tuple(self.left_out),
+            )
+            levels.append(level)
         return replace(levels[0], below=tuple(levels[1:]))
 
 
 def checked_levels(cache: object) -> tuple[Cache, ...]:
-    """One cache, or a list of them with the nearest first."""
-    levels = tuple(map(checked_cache, cache if isinstance(cache, list | tuple) and cache else [cache]))
+    """The levels that a reader gave as `cache`: one Cache, or a list of them with the nearest first."""
+    given = cache if isinstance(cache, list | tuple) and cache else [cache]  # so an empty list is refused
+    levels = tuple(checked_cache(level) for level in given)
     require_within(len(levels), limits.LEVELS, "the model has levels")
     if any(far.line_bytes % near.line_bytes for near, far in pairwise(levels)):
         raise ValueError(
@@ -110,27 +126,37 @@ def checked_levels(cache: object) -> tuple[Cache, ...]:
 
 
 def replay(trace: Trace, cache: Cache) -> tuple[CacheModel, list[list[Lookup]]]:
-    """The model after a recorded run, and what each operation did to it."""
-    model, touches = CacheModel(checked_cache(cache)), [list[Lookup]() for _ in trace.steps()]
+    """Put a recorded run through one cache. Return the model afterwards, and each operation's lookups."""
+    model = CacheModel(checked_cache(cache))
     for memory in trace.initial:
         model.allocated(memory)
-    for op, each in zip(trace.steps(), touches, strict=True):
-        if op.memory:
-            model.accessed(op.kind, op.memory, op.offsets, each)
-    return model, touches
+    lookups_by_operation = []
+    for operation in trace.steps():
+        lookups: list[Lookup] = []
+        if operation.memory:
+            model.accessed(operation.kind, operation.memory, operation.offsets, lookups)
+        lookups_by_operation.append(lookups)
+    return model, lookups_by_operation
 
 
 def misses_by_element(trace: Trace, cache: Cache) -> dict[str, np.ndarray]:
     """For each argument and the result, a matrix of how often asking for that element caused a miss."""
-    model, touches = replay(trace, cache)
-    counts = {memory: np.zeros(len(memory.values), int) for memory in trace.initial}
-    for op, each in zip(trace.steps(), touches, strict=True):
-        if op.memory:
-            first = model.layout.start[op.memory] // cache.line_floats
-            asked = {first + offset // cache.line_floats: offset for offset in reversed(op.offsets)}
-            counts[op.memory][[asked[touch.line] for touch in each if not touch.is_hit]] += 1
-    return {
-        memory.name: np.atleast_2d(count[: memory.array.size].reshape(memory.shape))
-        for memory, count in counts.items()
-        if not memory.is_scratch or memory is trace.result_memory
-    }
+    model, lookups_by_operation = replay(trace, cache)
+    misses = {memory: np.zeros(len(memory.values), int) for memory in trace.initial}
+    for operation, lookups in zip(trace.steps(), lookups_by_operation, strict=True):
+        if operation.memory is None:
+            continue
+        start = model.layout.start[operation.memory]
+        missed_lines = {lookup.line for lookup in lookups if not lookup.is_hit}
+        for offset in operation.offsets:
+            line = (start + offset) // cache.line_floats
+            if line in missed_lines:  # a vector's miss is put down to its first lane in that cache line
+                missed_lines.remove(line)
+                misses[operation.memory][offset] += 1
+
+    matrices = {}
+    for memory, counts in misses.items():
+        if not memory.is_scratch or memory is trace.result_memory:
+            without_padding = counts[: memory.array.size]
+            matrices[memory.name] = np.atleast_2d(without_padding.reshape(memory.shape))
+    return matrices

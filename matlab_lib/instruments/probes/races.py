@@ -1,4 +1,8 @@
-"""Finds data races without luck: the turns run in order, and each element remembers who touched it."""
+"""Finds data races in a run in Python, with no need for luck.
+
+A parallel loop's iterations run in order, and each element remembers its first read and its first write. It
+is a race if two iterations access one element and either writes it, whichever threads they would be on.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,50 +17,71 @@ from .write_tracker import Element, WriteTracker
 
 
 @dataclass(frozen=True)
-class _Touch:
-    turn: Iteration
-    verb: str
+class _ParallelAccess:
+    iteration: Iteration
+    is_write: bool
     line: tuple[CodeType, int]
 
     def __str__(self) -> str:
-        return f"turn {self.turn.value} {self.verb} it on {source.place(*self.line)}"
+        verb = "writes" if self.is_write else "reads"
+        return f"turn {self.iteration.value} {verb} it on {source.place(*self.line)}"
 
 
 class RaceFinder(WriteTracker):
+    """It tracks writes as well, so that one run serves to explain a wrong answer too."""
+
     def begin(self) -> None:
         super().begin()
-        self._turn: Iteration | None = None
-        self._unwatched = SharedContainers()
-        self.shared(None)
+        self._iteration: Iteration | None = None  # None outside a parallel loop
+        self._first_reads: dict[Element, _ParallelAccess] = {}
+        self._first_writes: dict[Element, _ParallelAccess] = {}
+        self._containers = SharedContainers()
 
     @property
     def doubt(self) -> str:
-        return self._unwatched.changed and CHANGES.format(self._unwatched.changed)
+        """A warning of a possible race in something that is not a buffer, or "" if none was seen."""
+        name = self._containers.changed_name
+        return CHANGES.format(name) if name else ""
 
-    def shared(self, turn: Iteration | None) -> None:
-        self._unwatched.look()
-        if turn and not self._turn:
-            self._unwatched.remember()
-        self._turn = turn
-        if turn is None:
-            self._unwatched.forget()
-            self._first: dict[str, dict[Element, _Touch]] = {"reads": {}, "writes": {}}
+    def iteration_began(self, iteration: Iteration) -> None:
+        if self._iteration is None:
+            self._containers.start_watching()
+        else:
+            self._containers.compare()
+        self._iteration = iteration
+
+    def parallel_loop_ended(self) -> None:
+        self._containers.compare()
+        self._containers.stop_watching()
+        self._iteration = None
+        self._first_reads.clear()
+        self._first_writes.clear()
 
     def accessed(self, kind: str, memory: Memory, offsets: Sequence[int]) -> None:
         super().accessed(kind, memory, offsets)
-        if not self._turn:
+        if self._iteration is None:
             return
-        self._unwatched.look()
-        touch = _Touch(self._turn, "writes" if kind in WRITES else "reads", source.running_line())
+        self._containers.compare()  # now too, since an iteration may change one and then change it back
+        access = _ParallelAccess(self._iteration, kind in WRITES, source.running_line())
+        if access.is_write:
+            same_kind = self._first_writes
+            conflicting_kinds = [self._first_writes, self._first_reads]
+        else:
+            same_kind = self._first_reads
+            conflicting_kinds = [self._first_writes]
         for offset in offsets:
-            self._first[touch.verb].setdefault((memory, offset), touch)
-            for verb in ("writes", "reads") if kind in WRITES else ("writes",):
-                if (other := self._first[verb].get((memory, offset), touch)).turn is not touch.turn:
-                    loop, element = self._turn.loop, memory.element(offset)
-                    turns = f"turns {other.turn.value} and {touch.turn.value} of the parallel loop"
-                    race = DataRace(
-                        f"Data race: {turns} both touch {element}.\n  {other}\n  {touch}\n"
-                        "They may run at the same time, as part of the loop on"
-                    )
-                    race.place = loop
-                    raise Stop(race)
+            same_kind.setdefault((memory, offset), access)
+            for first_accesses in conflicting_kinds:
+                earlier = first_accesses.get((memory, offset))
+                if earlier is not None and earlier.iteration is not access.iteration:
+                    raise Stop(_data_race(memory.element(offset), earlier, access))
+
+
+def _data_race(element: str, earlier: _ParallelAccess, later: _ParallelAccess) -> DataRace:
+    iterations = f"turns {earlier.iteration.value} and {later.iteration.value} of the parallel loop"
+    race = DataRace(
+        f"Data race: {iterations} both touch {element}.\n  {earlier}\n  {later}\n"
+        "They may run at the same time, as part of the loop on"
+    )
+    race.place = later.iteration.loop  # an error prints its place last, which ends that sentence
+    return race

@@ -1,4 +1,4 @@
-"""Notes how each element was last written, for a report on a wrong one."""
+"""Notes which source line last wrote each element, and a few other clues, to explain a wrong answer."""
 
 import sys
 from collections import Counter
@@ -10,48 +10,58 @@ from ..analysis import source
 from ..analysis.memory import Memory
 from ..engines import WRITES, Probe
 
-Element = tuple[Memory, int]
+Element = tuple[Memory, int]  # a buffer, and an offset in it
 
 
 class WriteTracker(Probe):
     def begin(self) -> None:
         super().begin()
         self.has_read = False
-        self.blank_read: tuple[str, Place] | None = None  # the first read of what np.empty left
-        self.overwritten: Counter[Element] = Counter()  # by a vector, with no read since the write before
+        # The buffer and the place of the first read of an element that np.empty made and nothing had written.
+        self.blank_read: tuple[str, Place] | None = None
+        # How often a vector was stored over what another had stored, with no read in between.
+        self.overwritten: Counter[Element] = Counter()
+        self._unread_lanes: set[Element] = set()  # stored by a vector, and not read since
         self._writers: dict[Element, tuple[CodeType, int]] = {}
         self._memories: set[Memory] = set()
-        self._unread: set[Element] = set()
 
     def allocated(self, memory: Memory) -> None:
         self._memories.add(memory)
 
+    def accessed(self, kind: str, memory: Memory, offsets: Sequence[int]) -> None:
+        if kind not in WRITES:
+            self.has_read = True
+            if self._unread_lanes:
+                for offset in offsets:
+                    self._unread_lanes.discard((memory, offset))
+            if memory.is_blank and self.blank_read is None:
+                for offset in offsets:
+                    if (memory, offset) not in self._writers:
+                        self.blank_read = memory.name, source.place(*source.running_line())
+                        break
+            return
+
+        # Most often the kernel called `__setitem__`, which called this. Trying that is quicker than a search.
+        frame = sys._getframe(2)
+        is_kernel = source.IS_KERNEL in frame.f_globals
+        line = (frame.f_code, frame.f_lineno) if is_kernel else source.running_line()
+        for offset in offsets:
+            element = memory, offset
+            self._writers[element] = line
+            if kind != "write":  # a vector's store or scatter
+                if element in self._unread_lanes:
+                    self.overwritten[element] += 1
+                self._unread_lanes.add(element)
+
     def has_followed(self, memory: Memory) -> bool:
-        """False if NumPy was handed real memory, and so may have written to it unheard."""
-        return memory in self._memories and not any(
-            gap.kind in ("unfollowed", "everything") for gap in self.left_out
-        )
+        """Whether every write to `memory` was seen. It may not have been if NumPy was handed real memory."""
+        has_gaps = any(gap.kind in ("unfollowed", "everything") for gap in self.left_out)
+        return memory in self._memories and not has_gaps
 
     def has_written(self, memory: Memory, offset: int) -> bool:
         return (memory, offset) in self._writers
 
     def writer(self, memory: Memory, offset: int) -> Place | None:
-        return source.place(*self._writers[memory, offset]) if self.has_written(memory, offset) else None
-
-    def accessed(self, kind: str, memory: Memory, offsets: Sequence[int]) -> None:
-        if kind not in WRITES:
-            self.has_read = True
-            for offset in offsets if self._unread or memory.is_blank else ():
-                self._unread.discard((memory, offset))
-                if memory.is_blank and not self.blank_read and (memory, offset) not in self._writers:
-                    self.blank_read = memory.name, source.place(*source.running_line())
-            return
-        frame = sys._getframe(2)  # most often the kernel's, which is much quicker than searching
-        line = (
-            (frame.f_code, frame.f_lineno) if source.IS_KERNEL in frame.f_globals else source.running_line()
-        )
-        for offset in offsets:
-            self._writers[memory, offset] = line
-            if kind != "write":
-                self.overwritten[memory, offset] += (memory, offset) in self._unread
-                self._unread.add((memory, offset))
+        """The source line that last wrote this element, if any did."""
+        line = self._writers.get((memory, offset))
+        return source.place(*line) if line else None

@@ -1,7 +1,11 @@
-"""What an interpreted kernel gets in place of an array: a real NumPy view, whose use is checked and heard."""
+"""What a kernel that runs in Python gets in place of an array.
+
+Each index is checked as C would need it to be, so a negative one is an error, and each access is reported to
+the probe. Whatever is not indexing, or a copy, goes to NumPy by way of `wrapped_array.py`.
+"""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,303 +13,247 @@ import numpy as np
 from ....errors import BoundsError, Shape, not_whole
 from ...analysis import source
 from ...analysis.memory import Memory, overrun, scratch_name
-from .tracking import NUMBERS, Run, TrackedNumber, lend_attributes, plain
+from .run_state import RunState
+from .tracking import NUMBERS
+from .wrapped_array import WrappedArray, rewrap, unwrap
 
-FLAT = "is flat, so it takes one index: row * row_length + column"
-# Functions and attributes that say what an array is like, and read none of it.
-_DESCRIBE = {"dtype", "flags", "itemsize", "nbytes", "ndim", "shape", "size", "strides"}
-_DESCRIBE |= {"iscomplexobj", "isrealobj", "may_share_memory", "result_type", "shares_memory"}
+IS_FLAT = "is flat, so it takes one index: row * row_length + column"
+_INTEGERS = (int, np.integer)
+_FLOATS = (float, np.floating)
 
 
-class Buffer(np.lib.mixins.NDArrayOperatorsMixin):
-    """A slice, a row or a reshape of one is another, on the same memory."""
-
-    ndim = 1
-
-    def __init__(self, memory: Memory, run: Run, view: np.ndarray) -> None:
-        self.memory, self.name, self.real_view, self.ndim = memory, memory.name, view, view.ndim
-        self._run, self._values = run, memory.values
-        self._start = (_address(view) - _address(memory.values)) // view.itemsize
-        self._strides = tuple([stride // view.itemsize for stride in view.strides])
-        self._length, self._step = (len(view), self._strides[0]) if view.ndim == 1 else (0, 0)
-        self._rows: dict[int, Buffer] = {}
-        self._logged = 0  # below this, an index is an offset and can take the probe's shortcut
-        if run.probe and (self._start, self._step) == (0, 1) and (shortcut := run.probe.shortcut(memory)):
-            self._logged, (self._log, self._read, self._write) = self._length, shortcut
-        run.effort += 1
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:  # so that it passes for an array with isinstance
-        return np.ndarray
-
-    # Under a line budget every step of Python is dear, so the commonest case of a long trace comes first.
+class CheckedArray(WrappedArray):
+    def __init__(self, memory: Memory, state: RunState, view: np.ndarray) -> None:
+        WrappedArray.__init__(self, memory, state, view)
+        self._values = memory.values
+        self._rows: dict[int, CheckedArray] = {}  # kept, since `A[i][k]` asks for a row every time
+        # An int below one of these lengths takes a fast path. A length is 0 where its path does not apply.
+        self._flat_length = 0
+        self._shortcut_length = 0
+        self._step = 0
+        if view.ndim == 1:
+            self._flat_length = len(view)
+            self._step = self._strides[0]
+        is_index_an_offset = self._start == 0 and self._step == 1
+        if state.probe and is_index_an_offset and (shortcut := state.probe.shortcut(memory)):
+            self._shortcut_length = len(view)
+            self._log, self._read_code, self._write_code = shortcut
 
     def __getitem__(self, index: Any) -> Any:
-        if type(index) is int and 0 <= index < self._logged:
-            self._log(self._read + index)
-            datum = self._run.number()
-            datum.plain = self._values[index]
-            return datum
+        if type(index) is int and 0 <= index < self._shortcut_length:
+            self._log(self._read_code + index)
+            number = self._state.number_class()
+            number.plain = self._values[index]
+            return number
         offset: int | None
-        if type(index) is int and 0 <= index < self._length:
+        if type(index) is int and 0 <= index < self._flat_length:
             offset = self._start + index * self._step
         elif type(index) is int and index in self._rows:
             return self._rows[index]
-        elif (offset := self._locate(index, False)) is None:
-            return self._part(index)
-        if (probe := self._run.probe) is None:
+        else:
+            offset = self._checked_offset(index, is_write=False)
+            if offset is None:
+                return self._read_many(index)
+        probe = self._state.probe
+        if probe is None:
             return self._values[offset]
         probe.accessed("read", self.memory, (offset,))
-        return self._run.follow(self._values[offset])
+        return self._state.track(self._values[offset])
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        if type(value) is self._run.number and type(index) is int and 0 <= index < self._logged:
-            self._log(self._write + index)
+        is_tracked = type(value) is self._state.number_class
+        if is_tracked and type(index) is int and 0 <= index < self._shortcut_length:
+            self._log(self._write_code + index)
             self._values[index] = value.plain
             return
         offset: int | None
-        if type(index) is int and 0 <= index < self._length:
+        if type(index) is int and 0 <= index < self._flat_length:
             offset = self._start + index * self._step
-        elif (offset := self._locate(index, True)) is None:
-            self._assign(index, value)
-            return
-        if type(value) is self._run.number:
+        else:
+            offset = self._checked_offset(index, is_write=True)
+            if offset is None:
+                self._write_many(index, value)
+                return
+        if is_tracked:
             value = value.plain
-        self._values[offset] = value if isinstance(value, NUMBERS) else self._one_number(value)
-        if (probe := self._run.probe) is not None:
+        if not isinstance(value, NUMBERS):
+            self._require_one_number(value)
+        self._values[offset] = value
+        probe = self._state.probe
+        if probe is not None:
             probe.accessed("write", self.memory, (offset,))
 
     def __len__(self) -> int:
         return len(self.real_view)
 
     def __bool__(self) -> bool:
-        """Kernels that were written for lists ask `if not A`."""
-        return bool(self[0]) if self._length == 1 else len(self) > 0
+        """Kernels that were written for lists ask `if not A`, which NumPy would refuse."""
+        return bool(self[0]) if self._flat_length == 1 else len(self) > 0
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
 
     def __repr__(self) -> str:
-        return self.name if self._run.is_muted else f"{self.name} = {self.real_view}"
+        if self._state.is_muted:
+            return self.name  # formatting an array is slow, and nobody will read it
+        return f"{self.name} = {self.real_view}"
 
-    def overrun(self, index: Shape, is_write: bool) -> BoundsError:
-        whole, shape = self.memory.view.shape, self.real_view.shape
-        return overrun(self.name, whole, self._start, shape, self._strides, index, is_write)
-
-    # For the simd words.
+    # simd.py looks for these four methods by name. It has checked the indices already.
 
     def read_lanes(self, kind: str, indices: list[int]) -> np.ndarray:
-        self._heard_lanes(kind, indices)
+        self._report_lanes(kind, indices)
         return self.real_view[indices]
 
     def write_lanes(self, kind: str, indices: list[int], lanes: np.ndarray) -> None:
         self.real_view[indices] = lanes
-        self._heard_lanes(kind, indices)
+        self._report_lanes(kind, indices)
 
-    def scratch(self, size: int) -> "Buffer":
-        return made(self._run, np.zeros(size, np.float32))
+    def scratch(self, size: int) -> "CheckedArray":
+        return new_scratch(self._state, np.zeros(size, np.float32))
 
-    def _heard_lanes(self, kind: str, indices: list[int]) -> None:
-        if self._run.probe:
-            self._run.probe.accessed(kind, self.memory, [self._start + at * self._step for at in indices])
-        self._run.widest = max(self._run.widest, len(indices))
+    def overrun(self, index: Shape, is_write: bool) -> BoundsError:
+        whole_shape = self.memory.view.shape
+        shape = self.real_view.shape
+        return overrun(self.name, whole_shape, self._start, shape, self._strides, index, is_write)
 
-    # These go element by element, so their counts are complete.
+    def _report_lanes(self, kind: str, indices: list[int]) -> None:
+        state = self._state
+        if state.probe:
+            state.probe.accessed(kind, self.memory, [self._start + index * self._step for index in indices])
+        state.widest_vector = max(state.widest_vector, len(indices))
+
+    # These are not left to NumPy, because element by element their counts are complete.
 
     def fill(self, value: float) -> None:
         self[...] = value
 
-    def tolist(self) -> list:
-        return [item.tolist() if self.ndim > 1 else item.item() for item in self]
+    def tolist(self) -> list[object]:
+        if self.ndim > 1:
+            return [row.tolist() for row in self]
+        return [number.item() for number in self]
 
     def copy(self, order: str = "C") -> Any:
         if order == "F" or self.ndim == 0:
-            return self._attribute("copy")(order)
-        copied = made(self._run, self.real_view.copy())
-        if (probe := self._run.probe) and type(copied) is Buffer:
+            return self._call_numpy("copy", np.ndarray.copy, (self, order), {})
+        copied = new_scratch(self._state, self.real_view.copy())
+        if probe := self._state.probe:
             for target, offset in enumerate(self._offsets().ravel().tolist()):
                 probe.accessed("read", self.memory, (offset,))
                 probe.accessed("write", copied.memory, (target,))
         return copied
 
-    def __copy__(self) -> Any:
+    def __copy__(self) -> object:
         return self.copy()
 
-    def __deepcopy__(self, _: dict) -> Any:
+    def __deepcopy__(self, _memo: object) -> object:
         return self.copy()
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return np.asarray(self).__reduce_ex__(protocol)
+    def flatten(self, order: str = "C") -> object:
+        if order == "C":
+            return self.copy().ravel()
+        return self._call_numpy("flatten", np.ndarray.flatten, (self, order), {})
 
-    def flatten(self, order: Any = "C") -> Any:
-        return self.copy().ravel() if order == "C" else self._attribute("flatten")(order)
+    # Indexing, off the fast paths.
 
-    # All else is left to NumPy, on the real memory, so that no write is lost.
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        self._run.leave_out("unfollowed")
-        return np.array(self.real_view, dtype, copy=copy)
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        name = ufunc.__name__ if method == "__call__" else method
-        return _by_numpy(self._run, name, getattr(ufunc, method), inputs, options)
-
-    def __array_function__(self, function: Callable, _: object, args: tuple, options: dict) -> Any:
-        return _by_numpy(
-            self._run, function.__name__, getattr(function, "_implementation", function), args, options
-        )
-
-    def _attribute(self, name: str) -> Any:
-        if name in _DESCRIBE:
-            return getattr(self.real_view, name)
-        if callable(method := getattr(np.ndarray, name)):
-            return lambda *args, **options: _by_numpy(self._run, name, method, (self, *args), options)
-        if isinstance(found := getattr(self.real_view, name), np.ndarray):
-            return _wrapped(found, [self])
-        self._run.leave_out("unfollowed")
-        return found
-
-    def _offsets(self) -> np.ndarray:
-        steps: Any = zip(np.indices(self.real_view.shape, sparse=True), self._strides, strict=True)
-        return np.asarray(sum((at * stride for at, stride in steps), self._start))
-
-    def _sweep(self, kind: str, index: Any = ...) -> None:
-        if probe := self._run.probe:
-            for offset in self._offsets()[index].ravel().tolist():
-                probe.accessed(kind, self.memory, (offset,))
-
-    def _locate(self, index: Any, is_write: bool) -> int | None:
-        """Check an index. If it means one element, this is its offset in memory."""
-        if type(index) is tuple and len(index) == self.ndim == 2:  # the common case, quickly
-            (i, j), (rows, columns) = index, self.real_view.shape
-            if type(i) is type(j) is int and 0 <= i < rows and 0 <= j < columns:
+    def _checked_offset(self, index: Any, *, is_write: bool) -> int | None:
+        """Check an index of any kind. Return its offset in memory if it picks one element, or else None."""
+        shape = self.real_view.shape
+        if type(index) is tuple and len(index) == self.ndim == 2:  # `A[i, j]` is worth a fast path too
+            i, j = index
+            if type(i) is type(j) is int and 0 <= i < shape[0] and 0 <= j < shape[1]:
                 return self._start + i * self._strides[0] + j * self._strides[1]
-        shape, parts = self.real_view.shape, index if type(index) is tuple else (index,)
-        offset, axis, is_element = self._start, 0, len(parts) == self.ndim
-        for n, part in enumerate(parts):
+
+        parts = index if type(index) is tuple else (index,)
+        is_element = len(parts) == self.ndim
+        offset = self._start
+        axis = 0
+        for position, part in enumerate(parts):
             if type(part) is int and axis < self.ndim and 0 <= part < shape[axis]:
-                offset, axis = offset + part * self._strides[axis], axis + 1
+                offset += part * self._strides[axis]
+                axis += 1
                 continue
-            is_element &= isinstance(part, int | np.integer)
-            if part is None or part is ...:
-                axis = axis if part is None else self.ndim - sum(x is not None for x in parts[n + 1 :])
-                continue
-            if axis >= self.ndim:
-                raise TypeError(f"{self.name} " + (FLAT if self.ndim == 1 else f"has only {self.ndim} axes"))
-            ends = (part.start, part.stop, part.step) if isinstance(part, slice) else (part,)
-            for end in ends:
-                if isinstance(end, float | np.floating):
-                    raise not_whole(self.name, end)
-            used = np.asarray(()) if isinstance(part, slice) else np.asarray(part)
-            if used.dtype.kind in "iu" and len(bad := used[(used < 0) | (used >= shape[axis])]):
-                raise self.overrun(_whole_index(parts, axis, int(bad[0])), is_write)
-            offset += int(part) * self._strides[axis] if is_element else 0
-            axis += max(used.ndim, 1) if used.dtype.kind == "b" else 1
+            if not isinstance(part, _INTEGERS):
+                is_element = False
+            if part is ...:  # the parts after it belong to the last axes
+                axis = self.ndim - sum(later is not None for later in parts[position + 1 :])
+            elif part is not None:  # None makes a new axis, and uses none
+                axes_used = self._check_part(part, parts, axis, is_write=is_write)
+                if is_element:
+                    offset += int(part) * self._strides[axis]
+                axis += axes_used
         return offset if is_element else None
 
-    def _part(self, index: Any) -> Any:
-        part = _wrapped(self.real_view[_real(index, [])], [self])
-        if type(part) is not Buffer:  # indices in a list or an array make a copy
-            self._sweep("read", _real(index, []))
-            self._run.leave_out("whole arrays")
+    def _check_part(self, part: object, parts: Sequence[object], axis: int, *, is_write: bool) -> int:
+        """Check the one of an index's `parts` that applies to `axis`. Return how many axes it uses."""
+        if axis >= self.ndim:
+            problem = IS_FLAT if self.ndim == 1 else f"has only {self.ndim} axes"
+            raise TypeError(f"{self.name} {problem}")
+        if isinstance(part, slice):  # NumPy cuts a slice to fit, so it cannot overrun
+            for bound in (part.start, part.stop, part.step):
+                if isinstance(bound, _FLOATS):
+                    raise not_whole(self.name, bound)
+            return 1
+        if isinstance(part, _FLOATS):
+            raise not_whole(self.name, part)
+        indices = np.asarray(part)
+        if indices.dtype.kind == "b":  # a mask
+            return max(indices.ndim, 1)
+        if indices.dtype.kind in "iu":
+            outside = indices[(indices < 0) | (indices >= self.real_view.shape[axis])]
+            if len(outside):
+                raise self.overrun(_index_to_report(parts, axis, int(outside[0])), is_write)
+        return 1
+
+    def _read_many(self, index: object) -> object:
+        """A row, a slice, or the elements that a list or an array of indices picks."""
+        real_index = unwrap(index, [])
+        result = rewrap(self.real_view[real_index], [self])
+        if type(result) is not CheckedArray:  # NumPy has made a copy, not a view
+            self._report_each("read", real_index)
+            self._state.leave_out("whole arrays")
         elif type(index) is int:
-            self._rows[index] = part
-        return part
+            self._rows[index] = result
+        return result
 
-    def _assign(self, index: Any, value: Any) -> None:
-        sources: list[Buffer] = []
-        index, values = _real(index, []), _real(value, sources)
-        if type(value) is Buffer and self.real_view[index].__array_interface__ == values.__array_interface__:
-            return  # the last act of `c[i:j] += x`, which has stored its result already
-        self.real_view[index] = values
-        for buffer in sources:
-            buffer._sweep("read")
-        self._sweep("write", index)
+    def _write_many(self, index: object, value: object) -> None:
+        sources: list[WrappedArray] = []
+        real_index = unwrap(index, [])
+        real_value = unwrap(value, sources)
+        if type(value) is CheckedArray:
+            # `c[i:j] += x` works in place, and then assigns the slice to itself. That is no second write.
+            target = self.real_view[real_index]
+            if target.__array_interface__ == real_value.__array_interface__:
+                return
+        self.real_view[real_index] = real_value
+        for array in sources:
+            array._report_each("read")
+        self._report_each("write", real_index)
         if not isinstance(value, NUMBERS):
-            self._run.leave_out("whole arrays")
+            self._state.leave_out("whole arrays")
 
-    def _one_number(self, value: Any) -> Any:
+    def _require_one_number(self, value: object) -> None:
         if isinstance(value, np.ndarray) and value.ndim == 0:
-            return value
+            return
         kind = "row of numbers" if isinstance(value, np.ndarray) else type(value).__name__
         hint = "; use simd.store or simd.lane_sum" if kind == "Vector" else ""
         raise TypeError(f"an element of {self.name} holds one number, not a {kind}{hint}")
 
 
-lend_attributes(Buffer, np.ndarray)
-Buffer.__name__ = "ndarray"  # for Python's own messages
+CheckedArray.__name__ = "ndarray"  # Python's own error messages show this name
 
 
-def made(run: Run, array: np.ndarray, is_blank: bool = False) -> Any:
-    """A new C-ordered array, as memory of the run."""
-    if run.is_plain:
-        return array
-    name = scratch_name(source.place(*source.running_line()), run.names)
+def new_scratch(state: RunState, array: np.ndarray, *, is_blank: bool = False) -> CheckedArray:
+    """Add a row-major array that the kernel has just made to the buffers of the run."""
+    name = scratch_name(source.place(*source.running_line()), state.argument_names)
     memory = Memory(name, array.reshape(-1), array.shape, is_shaped=True, is_scratch=True, is_blank=is_blank)
-    if run.probe:
-        run.probe.allocated(memory)
-    return Buffer(memory, run, memory.view)
+    if state.probe:
+        state.probe.allocated(memory)
+    return CheckedArray(memory, state, memory.view)
 
 
-def _address(array: np.ndarray) -> int:
-    return array.__array_interface__["data"][0]
-
-
-def _whole_index(parts: Sequence[Any], axis: int, bad: int) -> Shape:
-    """The index to report, with 0 standing for a slice."""
-    if all(isinstance(part, int | np.integer) for part in parts):
+def _index_to_report(parts: Sequence[Any], axis: int, outside: int) -> Shape:
+    """An index as whole numbers, for an error. It ends at the bad axis if it has slices, which become 0."""
+    if all(isinstance(part, _INTEGERS) for part in parts):
         return tuple(map(operator.index, parts))
-    return (*(int(part) if isinstance(part, int | np.integer) else 0 for part in parts[:axis]), bad)
-
-
-def _real(value: Any, found: list[Buffer]) -> Any:
-    """`value` with the real thing in place of each buffer and each followed number."""
-    if type(value) is Buffer:
-        found.append(value)
-        return value.real_view
-    if type(value) in (list, tuple):
-        return type(value)([_real(item, found) for item in value])
-    return plain(value) if isinstance(value, TrackedNumber) else value
-
-
-def _wrapped(result: Any, operands: list[Buffer]) -> Any:
-    """`result` as a buffer, if it is a view of one."""
-    if type(result) in (list, tuple):
-        return type(result)([_wrapped(item, operands) for item in result])
-    for buffer in operands if isinstance(result, np.ndarray) and type(result) is not Buffer else ():
-        values = buffer.memory.values
-        is_inside = result.base is not None and 0 <= _address(result) - _address(values) <= values.nbytes
-        if result is buffer.real_view:
-            return buffer
-        if is_inside and type(result) is np.ndarray and result.dtype == values.dtype:
-            return Buffer(buffer.memory, buffer._run, result)
-        if is_inside:
-            buffer._run.leave_out("unfollowed")
-    return result
-
-
-def _by_numpy(run: Run, name: str, function: Callable, args: tuple, options: dict) -> Any:
-    """Call a function of whole arrays. Each operand counts as read once, and the work inside is left out."""
-    operands: list[Buffer] = []
-    outputs: list[Buffer] = []
-    run.effort += 1
-    args = _real(args, operands)
-    options = {key: _real(value, outputs if key == "out" else operands) for key, value in options.items()}
-    before = [buffer.real_view.tobytes() for buffer in operands] if run.probe else []
-    result = _wrapped(function(*args, **options), operands + outputs)
-    if not run.probe or name in _DESCRIBE:
-        return result
-    outputs = outputs or [x for x, old in zip(operands, before, strict=True) if x.real_view.tobytes() != old]
-    is_product = name in ("dot", "matmul")
-    parts = result if type(result) in (list, tuple) else [result]
-    if not (outputs or is_product) and all(type(part) is Buffer for part in parts):
-        return result  # only a new view
-    for buffer in operands[: 2 if is_product else None]:
-        buffer._sweep("read")
-    if is_product or name in ("add", "subtract", "multiply", "divide"):
-        each = np.shape(args[0])[-1] if is_product and np.ndim(args[0]) and np.ndim(args[1]) else 1
-        run.probe.computed_whole(name, "multiply" if is_product else name, np.size(_real(result, [])) * each)
-    for buffer in outputs:
-        buffer._sweep("write")
-    run.leave_out("whole arrays")
-    return run.follow(result)
+    before = [int(part) if isinstance(part, _INTEGERS) else 0 for part in parts[:axis]]
+    return (*before, outside)

@@ -1,4 +1,8 @@
-"""Keeps an interpreted kernel within its lines, its time and its memory, whatever it catches."""
+"""Keeps a kernel that runs in Python within its limits of lines, time and memory.
+
+Python calls a trace function before each line of the kernel. That counts the line, and now and then checks
+the other limits. The first reason to stop is remembered, so no `except` in the kernel can undo it.
+"""
 
 import dis
 import gc
@@ -9,147 +13,204 @@ from functools import lru_cache
 from sys import getrefcount
 from time import monotonic
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, TypeVar
 
-from ....errors import BoundsError, OutOfMemory, OutOfTime, TooManySteps
+from ....errors import BoundsError, KernelError, LimitError, OutOfMemory, OutOfTime, TooManySteps
 from ....machine import memory_in_use
 from ....simd import Vector
 from ... import interrupts
 from ...analysis import limits, source
 from ..probe import Stop
-from .tracking import Run
+from .run_state import RunState
 
-_LOOK_SECONDS = 0.02
+Result = TypeVar("Result")
+TraceFunction = Callable[[FrameType, str, Any], Any]
+
+_SECONDS_BETWEEN_CHECKS = 0.02
 _SPARE_FRAMES = 60  # for the library's own calls, under the deepest of the kernel's
-_JUMPS_BACK = dis.opmap["JUMP_BACKWARD"]
-# Raising at one of these would leave Python believing that it is still handling an exception.
-_IN_HANDLER = {dis.opmap[name] for name in ("PUSH_EXC_INFO", "POP_EXCEPT")}
+_JUMP_BACKWARD = dis.opmap["JUMP_BACKWARD"]
+# Raising at one of these instructions would leave Python believing that it is still handling an exception.
+_HANDLER_OPCODES = {dis.opmap["PUSH_EXC_INFO"], dis.opmap["POP_EXCEPT"]}
 
 
-class _Restart:
-    """Python stops tracing when a trace function raises, and drops the frame's. Dropping this starts it
-    again, so a kernel that swallows the Stop meets another on its very next line."""
+class Guard:
+    """Makes one call within limits. `name` is the kernel's, for the errors.
 
-    def __init__(self, frame: FrameType, on_call: Callable, on_line: Callable) -> None:
-        self.frame, self.on_call, self.on_line = frame, on_call, on_line
+    If the run tracks data, it also notes the source line after which more is held than registers could hold.
+    """
+
+    def __init__(self, name: str, max_lines: int, seconds: float, state: RunState) -> None:
+        self._name = name
+        self._max_lines = max_lines
+        self._seconds = seconds
+        self._state = state
+        self._lines_left = max_lines
+        self._frames_left = sys.getrecursionlimit() - _SPARE_FRAMES - len(list(traceback.walk_stack(None)))
+        self._deadline = monotonic() + seconds
+        self._max_memory = memory_in_use() + limits.GROWTH_BYTES
+        self._next_check = monotonic() + _SECONDS_BETWEEN_CHECKS
+        self._error: BaseException | None = None  # the first reason to stop
+        self._library_scopes: set[int] = set()  # the ids of the globals of code that is not the kernel's
+        self._counts_held_data = state.tracks_data
+        self._previous_line: tuple[CodeType, int] | None = None
+        self._line_probe = state.probe if state.probe and state.probe.follows_lines else None
+        self._kernel_tracer: TraceFunction = self._on_kernel_event  # bound once, not on every line
+
+    @property
+    def lines_run(self) -> int:
+        """Of kernel code. A call, a return and an exception each count as a line too."""
+        return self._max_lines - self._lines_left
+
+    def call(self, function: Callable[[], Result]) -> Result:
+        previous_tracer = sys.gettrace()
+        with interrupts.held(self._on_interrupt):
+            try:
+                sys.settrace(self._on_call)
+                try:
+                    result = function()
+                finally:
+                    sys.settrace(previous_tracer)
+            except Stop as stop:
+                self._stop_with(stop.error.with_traceback(stop.__traceback__))
+            except Exception as error:  # raised again below, unless an earlier reason explains it
+                self._stop_with(error)
+        # The probe's limit may have been passed since the last check, and says more than a count of lines.
+        probe_error = self._state.probe.check_limits() if self._state.probe else None
+        if probe_error and (self._error is None or isinstance(self._error, TooManySteps)):
+            raise probe_error
+        if self._error is not None:
+            raise self._error from self._error.__cause__
+        return result
+
+    def _on_call(self, frame: FrameType, event: str, _arg: object) -> TraceFunction | None:
+        """The trace function for each new frame. Every index of an array comes here, so it does little."""
+        if id(frame.f_globals) in self._library_scopes:
+            return None
+        return self._enter(frame, event)
+
+    def _enter(self, frame: FrameType, event: str) -> TraceFunction | None:
+        if not source.is_kernel_scope(frame.f_globals) or _is_collector_callback(frame):
+            self._library_scopes.add(id(frame.f_globals))
+            return None
+        if _has_jump_to_itself(frame.f_code):
+            frame.f_trace_opcodes = True
+        self._frames_left -= 1
+        if self._frames_left < 0:  # stop before Python does, which might be inside the trace function
+            self._stop_with(RecursionError("maximum recursion depth exceeded"))
+        return self._on_kernel_event(frame, event, None)
+
+    def _on_kernel_event(self, frame: FrameType, event: str, arg: Any) -> TraceFunction:
+        """The trace function in kernel code. It is the hottest code here, so most lines call no helper."""
+        self._lines_left -= 1
+        if self._counts_held_data:
+            state = self._state
+            references = getrefcount(state.number_class) + getrefcount(Vector)
+            if references > state.few_references and state.exceeds_registers():
+                state.leave_out("held", self._previous_line)
+                self._counts_held_data = False  # once is enough
+            # A <listcomp> or a <lambda> is taken as part of the line that called it.
+            if event == "line" and frame.f_code.co_name[0] != "<":
+                self._previous_line = frame.f_code, frame.f_lineno
+
+        if event == "line" or (event == "opcode" and _opcode(frame) == _JUMP_BACKWARD):
+            if self._lines_left < 0 or monotonic() > self._next_check:
+                self._check_limits(frame)
+        elif event == "return":
+            self._frames_left += 1
+        elif event == "exception":
+            self._on_exception(frame, arg[1])
+
+        probe = self._line_probe
+        if probe and probe.follows_lines and self._error is None:
+            probe.executed(frame, event)
+        return self._kernel_tracer
+
+    def _on_exception(self, frame: FrameType, raised: BaseException) -> None:
+        """These end the run even if the kernel catches them. Machine code could not catch an overrun."""
+        if isinstance(raised, Stop | BoundsError | KeyboardInterrupt):
+            error = raised.error if isinstance(raised, Stop) else raised
+            _add_place(error, frame)
+            self._stop_with(error)
+
+    def _on_interrupt(self, frame: FrameType | None) -> None:
+        """Ctrl+C stops the kernel at its next line, so that the library's own code is not cut short."""
+        is_repeated = isinstance(self._error, KeyboardInterrupt)
+        self._stop_with(KeyboardInterrupt())
+        is_in_kernel = frame is not None and frame.f_trace is self._kernel_tracer
+        if is_repeated or is_in_kernel:  # the next line may never come, as in a long `time.sleep`
+            raise KeyboardInterrupt
+
+    def _stop_with(self, error: BaseException) -> None:
+        if self._error is None:
+            self._error = error
+        self._next_check = 0.0
+
+    def _check_limits(self, frame: FrameType) -> None:
+        """Raise Stop in the kernel if there is a reason to."""
+        self._next_check = monotonic() + _SECONDS_BETWEEN_CHECKS
+        error = self._error or self._limit_error()
+        if error is None:
+            return
+        self._stop_with(error)
+        _add_place(error, frame)
+        if _opcode(frame) not in _HANDLER_OPCODES:
+            frame.f_trace = _TraceRestarter(frame, self._on_call, self._kernel_tracer)  # type: ignore[assignment]
+            raise Stop(error)
+
+    def _limit_error(self) -> Exception | None:
+        if self._lines_left < 0:
+            still_running = f"{self._name} was still running after {self._max_lines:,} lines"
+            return TooManySteps(f"{still_running}. Does every loop end?")
+        if monotonic() > self._deadline:
+            return OutOfTime.of(self._name, self._seconds)
+        if memory_in_use() > self._max_memory:
+            return OutOfMemory.of(self._name, limits.GROWTH_BYTES)
+        return self._state.probe.check_limits() if self._state.probe else None
+
+
+class _TraceRestarter:
+    """Turns tracing back on after a trace function has raised an exception.
+
+    Raising is a trace function's only way to stop a kernel, but Python then turns tracing off, so a kernel
+    with a bare `except` in an endless loop would run for ever. The one chance to act comes just afterwards,
+    when Python clears the frame's `f_trace`. If that held the only reference to this object, `__del__` runs,
+    and a kernel that swallows one Stop meets another on its next line.
+    """
+
+    def __init__(self, frame: FrameType, on_call: TraceFunction, on_event: TraceFunction) -> None:
+        self._frame = frame
+        self._on_call = on_call
+        self._on_event = on_event
 
     def __del__(self) -> None:
-        sys.settrace(self.on_call)
-        self.frame.f_trace = self.on_line
+        sys.settrace(self._on_call)
+        self._frame.f_trace = self._on_event
+
+
+def call_guarded(call: Callable[[], Result], name: str, max_lines: int, seconds: float) -> Result:
+    """What `call` returns, if it ends within these limits. Nothing is checked or counted but its lines."""
+    state = RunState(probe=None, argument_names=[], output=None)
+    return Guard(name, max_lines, seconds, state).call(call)
+
+
+def _add_place(error: BaseException, frame: FrameType) -> None:
+    if isinstance(error, BoundsError | KernelError | LimitError) and error.place is None:
+        error.place = source.place(*source.running_line(frame))
+
+
+def _opcode(frame: FrameType) -> int:
+    """The instruction that the frame is about to run."""
+    return frame.f_code.co_code[frame.f_lasti]
 
 
 @lru_cache(maxsize=1024)
-def _jumps_on_the_spot(code: CodeType) -> bool:
-    """`while True: pass` can be a single instruction, on which Python reports no lines."""
-    return any(
-        step.opcode == _JUMPS_BACK and step.argval == step.offset for step in dis.get_instructions(code)
-    )
+def _has_jump_to_itself(code: CodeType) -> bool:
+    """`while True: pass` can be a single instruction, for which Python reports no lines, only opcodes."""
+    steps = dis.get_instructions(code)
+    return any(step.opcode == _JUMP_BACKWARD and step.argval == step.offset for step in steps)
 
 
-def _is_collectors(frame: FrameType) -> bool:
-    """Another package's callback, which the garbage collector may run in the middle of a kernel's line."""
+def _is_collector_callback(frame: FrameType) -> bool:
+    """The garbage collector may run another package's callback in the middle of a kernel's line."""
     is_callback = any(getattr(callback, "__code__", None) is frame.f_code for callback in gc.callbacks)
     return is_callback and source.IS_KERNEL not in frame.f_globals
-
-
-def guarded(call: Callable[[], Any], name: str, lines: int, seconds: float, run: Run) -> tuple[Any, int]:
-    """What `call` returns, and how many lines of kernel code it ran."""
-    remaining, next_look = lines, monotonic() + _LOOK_SECONDS
-    deadline, most_memory = monotonic() + seconds, memory_in_use() + limits.GROWTH_BYTES
-    room = sys.getrecursionlimit() - _SPARE_FRAMES - sum(1 for _ in traceback.walk_stack(None))
-    verdict: BaseException | None = None  # the first reason to stop, which no handler can take back
-    library: set[int] = set()  # the ids of globals that are not the kernel's
-    probe, is_weighing, last_line = run.probe, bool(run.number), None
-    listener = probe if probe and probe.follows_lines else None
-
-    def stop(error: BaseException) -> None:
-        nonlocal verdict, next_look
-        verdict, next_look = verdict or error, 0.0
-
-    def look(frame: FrameType) -> None:
-        nonlocal next_look
-        next_look = monotonic() + _LOOK_SECONDS
-        if not verdict:
-            if remaining < 0:
-                stop(TooManySteps(f"{name} was still running after {lines:,} lines. Does every loop end?"))
-            elif monotonic() > deadline:
-                stop(OutOfTime.of(name, seconds))
-            elif memory_in_use() > most_memory:
-                stop(OutOfMemory.of(name, limits.GROWTH_BYTES))
-            elif probe and (excess := probe.look()):
-                stop(excess)
-        if verdict:
-            next_look = 0.0
-            if getattr(verdict, "place", True) is None:
-                verdict.place = source.place(*source.running_line(frame))  # type: ignore[attr-defined]
-            if frame.f_code.co_code[frame.f_lasti] not in _IN_HANDLER:
-                frame.f_trace = _Restart(frame, on_call, on_line)  # type: ignore[assignment]
-                raise Stop(verdict)
-
-    def on_line(frame: FrameType, event: str, raised: Any) -> Callable:
-        nonlocal remaining, room, is_weighing, last_line
-        remaining -= 1
-        if is_weighing:
-            if getrefcount(run.number) + getrefcount(Vector) > run.few and run.is_crowded():
-                run.leave_out("held", last_line)
-                is_weighing = False  # once is enough
-            if event == "line" and frame.f_code.co_name[0] != "<":  # a comprehension is part of its line
-                last_line = frame.f_code, frame.f_lineno
-        if event == "line" or (event == "opcode" and frame.f_code.co_code[frame.f_lasti] == _JUMPS_BACK):
-            if remaining < 0 or monotonic() > next_look:
-                look(frame)
-        elif event == "return":
-            room += 1
-        elif event == "exception" and isinstance(raised[1], BoundsError | Stop | KeyboardInterrupt):
-            error: Any = raised[1].args[0] if isinstance(raised[1], Stop) else raised[1]
-            if getattr(error, "place", True) is None:
-                error.place = source.place(*source.running_line(frame))
-            stop(error)  # an overrun too: compiled code would have no error to catch
-        if listener and not verdict and listener.follows_lines:
-            listener.executed(frame, event)
-        return on_line
-
-    def on_call(frame: FrameType, event: str, _: Any) -> Callable | None:
-        """Every index of a buffer comes through here, so it does as little as it can."""
-        return None if id(frame.f_globals) in library else entered(frame, event)
-
-    def entered(frame: FrameType, event: str) -> Callable | None:
-        nonlocal room
-        if not source.is_kernel_scope(frame.f_globals) or _is_collectors(frame):
-            library.add(id(frame.f_globals))
-            return None
-        if _jumps_on_the_spot(frame.f_code):
-            frame.f_trace_opcodes = True
-        room -= 1
-        if room < 0:
-            stop(RecursionError("maximum recursion depth exceeded"))
-        return on_line(frame, event, None)
-
-    def on_interrupt(frame: FrameType | None) -> None:
-        is_insistent = isinstance(verdict, KeyboardInterrupt)
-        stop(KeyboardInterrupt())
-        if is_insistent or (frame and frame.f_trace is on_line):  # it may be asleep on this line
-            raise KeyboardInterrupt
-
-    previous = sys.gettrace()
-    with interrupts.held(on_interrupt):
-        try:
-            sys.settrace(on_call)
-            try:
-                result = call()
-            finally:
-                sys.settrace(previous)
-        except Stop as stopped:
-            stop(stopped.args[0].with_traceback(stopped.__traceback__))
-        except Exception as error:
-            stop(error)
-    if probe and (excess := probe.look()) and (not verdict or isinstance(verdict, TooManySteps)):
-        raise excess
-    if verdict:
-        raise verdict from verdict.__cause__
-    return result, lines - remaining
-
-
-def call_guarded(call: Callable[[], Any], name: str, max_lines: int, seconds: float) -> Any:
-    """What `call` returns, if it ends within these limits. Nothing listens to it."""
-    return guarded(call, name, max_lines, seconds, Run(None, [], None))[0]

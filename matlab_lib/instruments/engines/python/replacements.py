@@ -1,10 +1,14 @@
-"""What some well-known names mean inside an interpreted kernel."""
+"""What some well-known names mean inside a kernel that runs in Python.
+
+`prange` reports its iterations, `print` is cut short, `np.zeros` and its like make checked arrays, and `exit`
+and `input` are refused. If data is tracked, `float`, `int` and the `math` functions keep track of it too.
+"""
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import BuiltinFunctionType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -12,13 +16,15 @@ from .... import simd
 from ....errors import KernelError, Place
 from ....inputs import require_within
 from ....parallel import MODELLED_THREADS, is_prange
+from ...analysis import source
 from ...analysis.limits import MADE_AXES, PRINTED_LINES
 from ...analysis.memory import MAKERS
-from ...analysis.source import is_machinery, place, running_line
 from ..probe import Iteration, Probe, Stop
-from .checked_array import Buffer, made
-from .tracking import Run, TrackedNumber, current, plain
+from .checked_array import CheckedArray, new_scratch
+from .run_state import RunState, current_run
+from .tracking import TrackedNumber, plain
 
+_PRINTED_CHARACTERS = 2000
 _ENDS = "would end the notebook's process. A kernel ends with return"
 _WAITS = "would wait for typing on each of many runs. To look inside a kernel, use print or ml.show"
 _REFUSED = dict.fromkeys(["exit", "quit", "_exit", "abort"], _ENDS)
@@ -26,124 +32,156 @@ _REFUSED |= dict.fromkeys(["input", "breakpoint", "set_trace"], _WAITS)
 
 
 def substitute(name: str, value: object) -> object:
-    """`name` starts with a dot if it was looked up in a module."""
+    """What `name` shall mean in place of `value`. It starts with a dot if it is an attribute of a module."""
     name = name.removeprefix(".")
-    if name in _REFUSED and callable(value) and is_machinery(getattr(value, "__module__", None)):
-        return _refusal(name)
+    if name in _REFUSED and callable(value) and source.is_machinery(getattr(value, "__module__", None)):
+        return _refusing(name)
     if is_prange(value):
         return _prange
-    if current.get().number:
+    if current_run.get().tracks_data:
         if isinstance(value, BuiltinFunctionType) and value.__module__ == "math":
-            return _math(value)
-        return _CONVERTERS.get(id(value)) or _ALWAYS.get(id(value), value)
-    return _ALWAYS.get(id(value), value)
+            return _tracking_math(value)
+        if id(value) in _NUMBER_TYPES:
+            return _NUMBER_TYPES[id(value)]
+    return _FUNCTIONS.get(id(value), value)
 
 
-def _refusal(name: str) -> Callable:
-    def refuse(*_: object, **__: object) -> None:
+def _refusing(name: str) -> Callable[..., NoReturn]:
+    def refuse(*_args: object, **_options: object) -> NoReturn:
         raise Stop(KernelError(f"It calls {name}(), which {_REFUSED[name]}."))
 
     return refuse
 
 
 def _prange(*bounds: int) -> Iterable[int]:
-    run = current.get()
-    if not run.probe or run.is_in_parallel:
+    state = current_run.get()
+    if not state.probe or state.is_in_parallel_loop:  # only the outermost loop is parallel
         return range(*bounds)
-    return _turns(run, run.probe, range(*bounds), place(*running_line()))
+    return _reported_iterations(state, state.probe, range(*bounds), source.place(*source.running_line()))
 
 
-def _turns(run: Run, probe: Probe, values: range, loop: Place) -> Iterator[int]:
-    threads, run.is_in_parallel = min(MODELLED_THREADS, len(values)), True
+def _reported_iterations(state: RunState, probe: Probe, values: range, loop: Place) -> Iterator[int]:
+    """The iterations run in order. Each modelled thread is credited with one chunk of them."""
+    threads = min(MODELLED_THREADS, len(values))
+    state.is_in_parallel_loop = True
     try:
-        for n, value in enumerate(values, 1):
-            probe.shared(Iteration(loop, value, (n * threads - 1) // len(values)))
+        for number, value in enumerate(values, 1):
+            thread = (number * threads - 1) // len(values)
+            probe.iteration_began(Iteration(loop, value, thread))
             yield value
     finally:
-        run.is_in_parallel = False
-        probe.shared(None)
+        state.is_in_parallel_loop = False
+        probe.parallel_loop_ended()
 
 
 def _print(*values: object, **options: Any) -> None:
-    run = current.get()
-    if run.output is None or options.get("file"):
+    state = current_run.get()
+    output = state.output
+    if output is None or options.get("file"):
         print(*values, **options)
-    elif not run.is_muted:
-        options["file"] = run.output
+    elif not state.is_muted:
+        options["file"] = output
         print(*values, **options)
-        run.is_muted = run.output.getvalue().count("\n") > PRINTED_LINES or run.output.tell() > 2000
+        state.is_muted = output.getvalue().count("\n") > PRINTED_LINES or output.tell() > _PRINTED_CHARACTERS
 
 
-def _maker(function: Callable) -> Callable:
-    """np.zeros and its like make memory of the run, in float32 unless they are told otherwise."""
-    kind, _, is_like = function.__name__.partition("_")
+def _argument(args: Sequence[object], options: Mapping[str, object], position: int, name: str) -> Any:
+    """An argument that may be given by position or by name. It is None if it was not given."""
+    by_position = args[position] if position < len(args) else None
+    return options.get(name, by_position)
 
-    def make(*args: Any, **options: Any) -> Any:
-        args = tuple(arg.real_view if type(arg) is Buffer else plain(arg) for arg in args)
-        if not is_like and (shape := args[0] if args else options.get("shape")) is not None:
-            size = math.prod(map(operator.index, shape if np.iterable(shape) else [shape]))
-            require_within(size, simd.MAX_SCRATCH, "a kernel makes arrays with a size of")
+
+def _making_scratch(function: Callable[..., np.ndarray]) -> Callable[..., object]:
+    """`np.zeros` and its like make a buffer of the run, in float32 unless they are told otherwise."""
+    is_like = function.__name__.endswith("_like")
+    is_blank = function.__name__.startswith("empty")
+    dtype_position = 2 if function.__name__.startswith("full") else 1
+
+    def make(*args: object, **options: object) -> object:
+        args = tuple(arg.real_view if type(arg) is CheckedArray else plain(arg) for arg in args)
+        if not is_like:
+            _require_small_enough(args[0] if args else options.get("shape"))
         array = function(*args, **options)
-        dtype = options.get("dtype", [*args[2 if kind == "full" else 1 :], None][0])
-        if (
-            array.dtype not in (np.float32, np.float64)
-            or not 0 < array.ndim <= MADE_AXES
-            or "order" in options
-        ):
+        is_float = array.dtype in (np.float32, np.float64)
+        if not is_float or not 0 < array.ndim <= MADE_AXES or "order" in options:
             return array
-        array = np.ascontiguousarray(array, array.dtype if is_like or dtype is not None else np.float32)
-        if kind == "empty":
+        has_own_dtype = is_like or _argument(args, options, dtype_position, "dtype") is not None
+        array = np.ascontiguousarray(array, array.dtype if has_own_dtype else np.float32)
+        if is_blank:
             array.fill(np.nan)  # real leftovers are often zeros, which would let a mistake pass by luck
-        return made(current.get(), array, is_blank=kind == "empty")
+        state = current_run.get()
+        return array if state.has_real_arrays else new_scratch(state, array, is_blank=is_blank)
 
     return make
 
 
-def _conversion(function: Callable, copies: bool) -> Callable:
-    """A buffer is a float32 array already."""
+def _require_small_enough(shape: Any) -> None:
+    if shape is not None:  # if it is missing, NumPy will say so
+        lengths = shape if np.iterable(shape) else [shape]
+        size = math.prod(map(operator.index, lengths))
+        require_within(size, simd.MAX_SCRATCH, "a kernel makes arrays with a size of")
 
-    def convert(*args: Any, **options: Any) -> Any:
-        if args and type(args[0]) is Buffer and len(args) <= 2 and options.keys() <= {"dtype"}:
-            buffer, dtype = args[0], options.get("dtype", [*args[1:], None][0])
-            if dtype is None or np.dtype(dtype) == buffer.real_view.dtype:
-                is_moved = function is np.ascontiguousarray and not buffer.real_view.flags.c_contiguous
-                return buffer.copy() if copies or is_moved else buffer
-        return function(*args, **options)
+
+def _keeping_checked(function: Callable[..., np.ndarray], *, always_copies: bool) -> Callable[..., object]:
+    """`np.asarray` and its like keep a checked array checked, unless its element type must change."""
+
+    def convert(*args: object, **options: object) -> object:
+        is_simple_call = 1 <= len(args) <= 2 and options.keys() <= {"dtype"}
+        if not is_simple_call or type(args[0]) is not CheckedArray:
+            return function(*args, **options)
+        array = args[0]
+        dtype = _argument(args, options, 1, "dtype")
+        if dtype is not None and np.dtype(dtype) != array.real_view.dtype:
+            return function(*args, **options)
+        needs_packing = function is np.ascontiguousarray and not array.real_view.flags.c_contiguous
+        return array.copy() if always_copies or needs_packing else array
 
     return convert
 
 
-def _math(function: Callable) -> Callable:
-    def call(*args: Any) -> Any:
-        if len(args) != 1 or not isinstance(args[0], TrackedNumber):
-            return function(*args)
-        result = function(args[0].plain)
-        is_data = isinstance(result, float)
-        return current.get().computed(function.__name__, (args[0].plain,), result) if is_data else result
+def _tracking_math(function: Callable[..., object]) -> Callable[..., object]:
+    """A function of `math` that, given one tracked number, counts as an operation on data."""
 
-    return lambda *args, **options: function(*args, **options) if options else call(*args)
+    def call(*args: object, **options: object) -> object:
+        if options or len(args) != 1 or not isinstance(args[0], TrackedNumber):
+            return function(*args, **options)
+        operand = args[0].plain
+        result = function(operand)
+        if not isinstance(result, float):  # an index or a truth value, as from `floor` or `isnan`
+            return result
+        return current_run.get().computed(function.__name__, (operand,), result)
+
+    return call
 
 
-class _Whole(int):
-    """What int() makes of data. It is most often an index, but the product of two is work on data."""
+class _IntFromData(int):
+    """What `int()` makes of data. It is most often an index, but the product of two is work on data."""
 
     def __mul__(self, other: int) -> int:
-        product = int(self) * other if type(other) is not _Whole else int(self) * int(other)
-        if type(other) is _Whole:
-            current.get().computed("multiply", (int(self), int(other)), product)
+        if type(other) is not _IntFromData:
+            return int(self) * other
+        product = int(self) * int(other)
+        current_run.get().computed("multiply", (int(self), int(other)), product)
         return product
 
 
-class _Converter(type):
-    """`int`, `float` or a NumPy float type, except that what it makes of data is still followed."""
+class _TrackingType(type):
+    """Stands for `int`, `float` or a NumPy float type, except that what it makes of data is still tracked.
+
+    A function would do for `float(x)`, but kernels also write `isinstance(x, float)` and `dtype=float`. So
+    each replacement is a class, and this is their metaclass.
+    """
 
     real: type
 
-    def __call__(cls, *args: Any, **options: Any) -> Any:
-        if args and isinstance(args[0], TrackedNumber):
-            return current.get().follow((_Whole if cls.real is int else cls.real)(args[0].plain))
-        if args and isinstance(args[0], str) and any(map(str.isdigit, args[0])) and current.get().has_quoted:
-            current.get().leave_out("unfollowed")
+    def __call__(cls, *args: object, **options: object) -> object:
+        value = args[0] if args else None
+        if isinstance(value, TrackedNumber):
+            convert = _IntFromData if cls.real is int else cls.real
+            return current_run.get().track(convert(value.plain))
+        is_numeral = isinstance(value, str) and any(map(str.isdigit, value))
+        if is_numeral and current_run.get().has_formatted_data:  # as in `float(str(x))`
+            current_run.get().leave_out("unfollowed")
         return cls.real(*args, **options)
 
     def __instancecheck__(cls, value: object) -> bool:
@@ -158,14 +196,20 @@ class _Converter(type):
     def __hash__(cls) -> int:
         return hash(cls.real)
 
-    def __getattr__(cls, name: str) -> Any:
+    def __getattr__(cls, name: str) -> object:
         return getattr(cls.real, name)
 
 
-_CONVERTERS = {
-    id(real): _Converter(real.__name__, (), {"real": real, "dtype": np.dtype(real)})
+# Both tables go by `id`, since the values that a kernel names need not be hashable.
+_NUMBER_TYPES = {
+    id(real): _TrackingType(real.__name__, (), {"real": real, "dtype": np.dtype(real)})
     for real in (int, float, np.float32, np.float64)
 }
-_ALWAYS = {id(print): _print} | {id(function): _maker(function) for function in MAKERS}
-_ALWAYS |= {id(function): _conversion(function, False) for function in (np.asarray, np.ascontiguousarray)}
-_ALWAYS |= {id(function): _conversion(function, True) for function in (np.array, np.copy)}
+_FUNCTIONS: dict[int, Callable[..., object]] = {
+    id(print): _print,
+    id(np.asarray): _keeping_checked(np.asarray, always_copies=False),
+    id(np.ascontiguousarray): _keeping_checked(np.ascontiguousarray, always_copies=False),
+    id(np.array): _keeping_checked(np.array, always_copies=True),
+    id(np.copy): _keeping_checked(np.copy, always_copies=True),
+    **{id(function): _making_scratch(function) for function in MAKERS},
+}
