@@ -54,11 +54,15 @@ class CheckedArray(WrappedArray):
             offset = self._checked_offset(index, is_write=False)
             if offset is None:
                 return self._read_many(index)
-        probe = self._state.probe
-        if probe is None:
+        state = self._state
+        if state.probe is None:
             return self._values[offset]
-        probe.accessed("read", self.memory, (offset,))
-        return self._state.track(self._values[offset])
+        state.probe.accessed("read", self.memory, (offset,))
+        if not state.tracks_data:
+            return self._values[offset]
+        number = state.number_class()  # `state.track` written out, to save a call on every read
+        number.plain = self._values[offset]
+        return number
 
     def __setitem__(self, index: Any, value: Any) -> None:
         is_tracked = type(value) is self._state.number_class
