@@ -6,7 +6,10 @@ VENV := .venv/bin/python
 SITE_ENV := build/site-env
 SITE_PINS := requirements.txt website/requirements.txt website/lite/requirements.txt
 SITE_TESTS := tests/test_site.py tests/test_lite.py
-PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
+PARALLEL := --numprocesses auto --maxprocesses 4
+# A notebook's cells must run in order on one process, so these share out whole files.
+NBVAL := --dist loadfile --nbval --nbval-current-env --nbval-sanitize-with tests/sanitize.cfg
+NBVAL_LAX := --dist loadfile --nbval-lax --nbval-current-env
 HAS_PACKAGES := import importlib.util as u; print(all(map(u.find_spec, "anywidget nbval numba xdist".split())))
 
 ifeq ($(if $(CONDA_PREFIX),$(shell "$(CONDA_PREFIX)/bin/python" -c '$(HAS_PACKAGES)' 2>/dev/null)),True)
@@ -18,7 +21,12 @@ RUN := $(VENV)
 READY := .venv/ready
 endif
 
-.PHONY: help lab test test-notebooks test-released test-browser test-elsewhere site test-site refresh lint bench
+# nbval skips the times that a notebook prints, so one run of each kernel is enough.
+test test-notebooks test-released: export MATLAB_LIB_TIME_ONCE := 1
+# The tests start Python hundreds of times. Let it keep its bytecode, even in a container that turns that off.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: help lab test test-slow test-notebooks test-released test-browser test-elsewhere site test-site refresh lint bench
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-16s %s\n", $$1, $$2}' Makefile
@@ -26,15 +34,17 @@ help: ## List these commands
 lab: $(READY) ## Open the course in JupyterLab
 	$(RUN) -m matlab_lib notebooks $(ARGS)
 
-test: $(READY) ## Test the library, then every notebook
-	$(RUN) -m pytest -q $(PARALLEL)
-	@$(MAKE) --no-print-directory test-notebooks
+test: $(READY) ## Run the library's quick tests, and every notebook
+	$(RUN) -m pytest -q $(PARALLEL) $(NBVAL) --ignore-glob "tests/*.ipynb" tests "$(NB)"
+
+test-slow: $(READY) ## Run the library's tests that make test leaves out
+	$(RUN) -m pytest -q $(PARALLEL) --dist worksteal -m "slow and not browser"
 
 test-notebooks: $(READY) ## Run the notebooks and compare their outputs with the stored ones (NB=path for one)
-	$(RUN) -m pytest -q $(PARALLEL) --nbval --nbval-current-env --nbval-sanitize-with tests/sanitize.cfg "$(NB)"
+	$(RUN) -m pytest -q $(PARALLEL) $(NBVAL) "$(NB)"
 
 test-released: $(READY) ## Run the code of earlier releases' notebooks, with its asserts, on today's library
-	$(RUN) -m pytest -q $(PARALLEL) --nbval-lax --nbval-current-env tests/released
+	$(RUN) -m pytest -q $(PARALLEL) $(NBVAL_LAX) tests/released
 
 test-browser: .venv/ready ## Drive the notebooks in real JupyterLab (needs Chromium on PATH, or CHROMIUM=path)
 	$(VENV) -m pytest -q -m browser $(addprefix --ignore ,$(SITE_TESTS))

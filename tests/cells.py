@@ -6,7 +6,7 @@ import symtable
 from collections import defaultdict
 
 import nbformat
-from helpers import CELLS, NOTEBOOKS
+from helpers import NOTEBOOKS, cell_name
 
 BOOKS = {path.stem: nbformat.read(path, 4).cells for path in NOTEBOOKS}
 
@@ -33,7 +33,7 @@ EXERCISES = _exercises()  # the cells of each, by its notebook and its id
 
 def run(source, names):
     """The value of the cell's last line."""
-    file = f"<cell {next(CELLS)}>"
+    file = cell_name(source)
     linecache.cache[file] = (len(source), None, (source + "\n").splitlines(keepends=True), file)
     tree = ast.parse(source)
     last = tree.body.pop().value if isinstance(tree.body[-1], ast.Expr) else ast.Constant(None)

@@ -1,3 +1,4 @@
+import functools
 import itertools
 import linecache
 import math
@@ -41,10 +42,17 @@ def square(n):
     return ml.operands(*pair(n, n, n))
 
 
+@functools.cache
+def cell_name(text):
+    """The same text gets the same name. The name is part of the compile key, so a kernel compiles once."""
+    return f"<cell {next(CELLS)}>"
+
+
 def typed(text, old="", new="", **names):
     """A kernel as if typed into a cell, with one edit made."""
     assert old in text
-    text, file = textwrap.dedent(text.replace(old, new)), f"<cell {next(CELLS)}>"
+    text = textwrap.dedent(text.replace(old, new))
+    file = cell_name(text)
     linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
     names.update(np=np, math=math, ml=ml, simd=ml.simd)
     exec(compile(text, file, "exec"), names)

@@ -57,6 +57,7 @@ PRODUCTS = [
 ]
 
 
+@pytest.mark.sample(every=6)
 @pytest.mark.parametrize("kernel", PRODUCTS, ids=lambda kernel: kernel.__name__)
 def test_products_are_proved_with_exact_intervals(kernel):
     for shape in [*SHAPES, (100_003, 70_001, 90_007)]:
@@ -172,6 +173,7 @@ NATURAL = {
 }
 
 
+@pytest.mark.sample(every=4)
 @pytest.mark.parametrize("name", NATURAL)
 def test_other_ways_to_write_a_product_are_proved(name):
     kernel = define(NATURAL[name])
@@ -340,6 +342,7 @@ def random_block(rng, names, depth):
     return lines
 
 
+@pytest.mark.slow
 def test_proofs_agree_with_real_runs_of_generated_kernels(monkeypatch):
     monkeypatch.setattr(count, "IN_PYTHON", replace(count.IN_PYTHON, max_lines=3_000))
     rng, proved, overran = random.Random(3), 0, 0

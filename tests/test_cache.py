@@ -53,6 +53,7 @@ caches = st.builds(
 KERNELS = [kernels.ijk, kernels.kji, kernels.lanes(3), kernels.lanes(5, along="j"), kernels.tiled(3), awkward]
 
 
+@pytest.mark.sample(every=3, start=2)
 @pytest.mark.parametrize(
     "kernel", [*KERNELS, kernels.packed(NR=4, KC=4, MC=6, NC=8)], ids=lambda k: k.__name__
 )
@@ -84,6 +85,7 @@ def lines_missed(addresses, cache):
     return missed
 
 
+@pytest.mark.sample(every=3)
 @pytest.mark.parametrize("kernel", [kernels.ijk, kernels.kji, kernels.lanes(3)], ids=lambda k: k.__name__)
 @settings(max_examples=15)
 @given(shape=shapes(8), ways=st.tuples(*[st.integers(1, 4)] * 3), sets=st.tuples(*[st.integers(1, 4)] * 3))
@@ -101,6 +103,7 @@ def test_each_level_sees_the_misses_of_the_one_before(kernel, shape, ways, sets)
     assert python.levels[0] == simulated_in(PYTHON, kernel, *arguments, cache=levels[0])
 
 
+@pytest.mark.sample(every=2, start=1)
 @pytest.mark.parametrize("budget", [PYTHON, MACHINE], ids=["Python", "machine code"])
 def test_the_courses_numbers_for_two_levels(budget):
     levels, transposing = [ml.Cache(4096, 64, 4), ml.Cache(32768, 64, 8)], (*square(128)[:2], 128, 128)
@@ -135,6 +138,7 @@ def test_the_courses_numbers():
     assert ml.simulate(kernels.tiled(4), *square(64), cache=ml.Cache(192, 16)).misses == 41_472
 
 
+@pytest.mark.slow
 def test_whole_array_operations_are_counted_too():
     def by_rows(a, b, c, M, N, K):
         for i in range(M):

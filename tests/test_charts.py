@@ -52,6 +52,7 @@ def test_the_roofline_bends_where_bandwidth_meets_the_peak(drawn):
     assert points(roof) == [[1, 10], [8, 80], [32, 80]] and points(mine) == [[2, 7]]
 
 
+@pytest.mark.sample(every=4, start=2)
 @pytest.mark.parametrize("speed", [70, 76, 80, 84])
 def test_the_roof_does_not_strike_out_the_label_of_a_kernel_near_the_peak(drawn, speed):
     ml.plots.roofline({"slow": (0.1, 0.5), "fast": (16, speed)}, peak=80, bandwidth=10, title="")
@@ -87,6 +88,7 @@ CHARTS = {
 }
 
 
+@pytest.mark.sample(every=5)
 @pytest.mark.parametrize("draw", CHARTS.values(), ids=CHARTS)
 def test_a_chart_is_small_and_fixes_no_colour_but_the_palettes(draw):
     chart = draw(ml.trace(ml.kernels.ijk, *square(16)))

@@ -75,6 +75,7 @@ def test_shapes_go_from_one_to_past_any_plausible_tile():
             assert any(all(low < n < high for n in np.delete(sizes, axis)) for sizes in shapes)
 
 
+@pytest.mark.sample(every=5, start=1)
 @pytest.mark.parametrize(
     "kernel",
     [
@@ -136,6 +137,7 @@ def whole_arrays(A, B, C, rows, columns, depth, unused=None):
     return C
 
 
+@pytest.mark.sample(every=3)
 @pytest.mark.parametrize("kernel", [while_loops, generator, compensated, pairwise, row_slices, whole_arrays])
 def test_unusual_right_kernels_pass(kernel):
     task = replace(tasks.product, shapes=[*quick(tasks.product).shapes, (1, 2, 3072)])
@@ -226,6 +228,7 @@ def test_an_overrun_counts_even_if_the_kernel_catches_it():
     assert "read of c[1], but c has 1 element\n  line 4 of forgiving" in str(ml.check(forgiving))
 
 
+@pytest.mark.sample(every=5)
 @pytest.mark.parametrize("tile", [4, 64, 2048])
 @pytest.mark.parametrize(
     ("old", "new"), [("j] += total", "j] = total"), ("range(0, M, T)", "range(0, max(M - T + 1, 1), T)")]
@@ -236,6 +239,7 @@ def test_mistakes_past_the_first_tile_are_found(old, new, tile):
     assert max(report.sizes) > tile
 
 
+@pytest.mark.slow
 def test_a_mistake_that_needs_two_large_sizes_is_found():
     report = ml.check(typed(BLOCKED, "b[k * N + j]", "b[k * N + j - min(j0, k0)]", T=256))
     assert min(report.sizes[1:]) > 256
@@ -297,6 +301,7 @@ def test_an_interrupt_gets_through():
         ml.check(typed(HEAD + "raise KeyboardInterrupt"))
 
 
+@pytest.mark.sample(every=4, start=1)
 @pytest.mark.parametrize(
     ("task", "text", "old", "new", "cause"),
     [

@@ -6,12 +6,12 @@ Whether behaviour changes is decided apart from check: on plain lists, exact int
 import ast
 import copy
 import inspect
-import math
-from dataclasses import replace
+import itertools
 
 import numpy as np
 import pytest
 import tuned_kernels
+from helpers import quick
 
 import matlab_lib as ml
 from matlab_lib import tasks
@@ -53,15 +53,18 @@ def variants(node):
         yield ast.Pass()
 
 
-def mutants(module, name):
+def mutants(module, name, every=1):
     """For each change to the innermost function called `name`: its text, and the changed module's names."""
     tree = ast.parse(inspect.getsource(module))
     function = [node for node in ast.walk(tree) if getattr(node, "name", None) == name][-1]
+    positions = itertools.count()
     for parent in [function, *(node for statement in function.body for node in ast.walk(statement))]:
         for field, value in ast.iter_fields(parent):
             children = value if isinstance(value, list) else [value]
             for n, child in enumerate(children):
                 for variant in variants(child):
+                    if next(positions) % every:
+                        continue
                     changed = [*children[:n], copy.copy(variant), *children[n + 1 :]]
                     setattr(parent, field, changed if isinstance(value, list) else changed[0])
                     names = {"__name__": module.__name__, "__package__": module.__package__}
@@ -93,7 +96,7 @@ def misbehaves(kernel, task):
     return False
 
 
-@pytest.mark.parametrize(
+each_kernel = pytest.mark.parametrize(
     ("module", "name", "make", "task"),
     [
         (orders, "ijk", "ijk", tasks.product),
@@ -112,19 +115,34 @@ def misbehaves(kernel, task):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_mutant_fails_exactly_when_it_misbehaves(module, name, make, task):
-    small = replace(task, shapes=[sizes for sizes in task.shapes if math.prod(sizes) < 2000])
+
+
+def count_caught(some_mutants, make, task):
+    """Assert that each fails exactly when it misbehaves, and return how many did."""
+    small = quick(task)
     caught = 0
-    for text, names in mutants(module, name):
+    for text, names in some_mutants:
         kernel = eval(make, names)
         is_wrong = misbehaves(kernel, task)
         assert (first_failure(kernel, small) is not None) == is_wrong, text
         caught += is_wrong
         if is_wrong and caught % 10 == 0:  # the diagnosis is the slow part
             assert not ml.check(kernel, task=task), text
-    assert caught >= 40
+    return caught
 
 
+@pytest.mark.slow
+@each_kernel
+def test_a_mutant_fails_exactly_when_it_misbehaves(module, name, make, task):
+    assert count_caught(mutants(module, name), make, task) >= 40
+
+
+@each_kernel
+def test_every_twentieth_mutant_fails_exactly_when_it_misbehaves(module, name, make, task):
+    assert count_caught(mutants(module, name, every=20), make, task)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "sizes"),
     [("fast_path", {"W": 64}), ("two_rows", {"W": 64, "KC": 512}), ("k_blocks", {"KC": 512})],
@@ -142,6 +160,7 @@ def test_real_widths_and_blocks_hide_no_mutant(name, sizes):
         assert first_failure(names[name], tasks.product), text
 
 
+@pytest.mark.slow
 def test_a_large_tile_hides_no_mutant():
     wrong = [
         (text, names)

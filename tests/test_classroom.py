@@ -112,6 +112,7 @@ def course(tmp_path_factory):
     return course
 
 
+@pytest.mark.slow
 @needs_a_shell
 @pytest.mark.parametrize("student", STUDENTS)
 def test_each_submission_gets_its_mark_and_its_diagnosis(course, student):
@@ -122,6 +123,7 @@ def test_each_submission_gets_its_mark_and_its_diagnosis(course, student):
     assert words in (course / f"feedback/{student}/lanes/lanes.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 @needs_a_shell
 def test_every_assignment_is_released_and_nothing_is_overwritten(course):
     (mine := course / "source/lanes/lanes.ipynb").write_text("mine", encoding="utf-8")
@@ -149,6 +151,7 @@ def test_a_problem_of_ones_own_may_share_a_notebook_with_an_ordinary_test():
     assert ours[1] == "5.0" and "within budget" in ours[0] and ordinary == ["AssertionError"]
 
 
+@pytest.mark.slow
 def test_a_line_that_never_ends_gets_no_verdict():
     stuck = "def row_sums(a, out, M, N):\n    sum(range(10**15))"
     ((feedback, marks),) = graded((stuck, False), (OWN_TEST, True), timeout=5)
@@ -161,6 +164,7 @@ def test_a_missing_answer_gets_nothing():
     ]
 
 
+@pytest.mark.slow
 def test_a_broken_test_is_not_blamed_on_the_student():
     with pytest.raises(RuntimeError, match="(?s)failed before it looked at the answer.*NameError"):
         graded((OWN_ANSWER, False), ("problem.mark(row_sums)", True))

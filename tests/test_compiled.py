@@ -38,6 +38,7 @@ def test_a_changed_constant_or_helper_makes_a_new_kernel(monkeypatch):
     assert run(kernel)[0] == -2
 
 
+@pytest.mark.slow
 def test_the_same_kernel_is_not_compiled_twice(monkeypatch):
     compilations, allow = [], worker._Worker.allow
 
@@ -52,6 +53,7 @@ def test_the_same_kernel_is_not_compiled_twice(monkeypatch):
     assert compilations == ["compiling tiled(4)", "compiling tiled(5)"]
 
 
+@pytest.mark.slow
 def test_a_worker_that_has_grown_is_replaced(monkeypatch):
     run(ml.kernels.ijk)
     first = worker._worker.process
@@ -97,6 +99,7 @@ def peek(buffer, index):
     return buffer[index]
 
 
+@pytest.mark.sample(every=3, start=1)
 @pytest.mark.parametrize(
     ("kernel", "message"),
     [
@@ -116,6 +119,7 @@ def test_out_of_bounds_reads_the_same_compiled_and_interpreted(kernel, message):
         ml.trace(kernel, *ml.operands(A, B))
 
 
+@pytest.mark.slow
 def test_leaving_a_buffer_only_at_large_sizes():
     def kernel(a, b, c, M, N, K):
         ml.kernels.ikj(a, b, c, M, N, K)
@@ -179,6 +183,7 @@ def test_lanes_become_vector_instructions():
     assert ml.assembly(ml.kernels.transpose_gather(4), np.ones((4, 4)), np.ones((4, 4)), 4, 4).instructions
 
 
+@pytest.mark.slow
 def test_a_width_that_is_no_power_of_two_stays_in_vectors():
     loop = ml.assembly(ml.kernels.register_tile(12))
     multiplies = [line for line in loop.instructions if "mul" in line or "fm" in line]

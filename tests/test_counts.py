@@ -28,6 +28,7 @@ NO_SCALARS = ONE_SHAPE.within((3, 8, 5), scalar_multiplies=0)
 GENEROUS = ONE_SHAPE.within((12, 12, 12), misses=10**6, cache=ml.TOY_CACHE, multiplies=10**6)
 
 
+@pytest.mark.sample(every=3)
 @pytest.mark.parametrize(
     "product",
     [
@@ -50,6 +51,7 @@ def test_arithmetic_after_a_conversion_is_counted(product):
     assert spent.count == 120 or "prod" in product
 
 
+@pytest.mark.sample(every=3)
 @pytest.mark.parametrize(
     ("old", "new", "kind", "line"),
     [
@@ -83,6 +85,7 @@ def test_what_is_not_counted_is_named_and_meets_no_budget(old, new, kind, line):
     assert "Left out" in repr(ml.trace(kernel, *square(12))) and ml.simulate(kernel, *square(12)).left_out
 
 
+@pytest.mark.sample(every=3, start=1)
 @pytest.mark.parametrize(
     "line",
     [
@@ -101,6 +104,7 @@ def test_registers_views_and_indices_are_free(line):
     assert report, report
 
 
+@pytest.mark.sample(every=4)
 @pytest.mark.parametrize("making", ["b.copy()", "np.copy(b)", "np.array(b)", "b.flatten()"])
 def test_a_copy_is_memory(making):
     task = ONE_SHAPE.within((27, 20, 22), misses=1_700, cache=ml.TOY_CACHE)

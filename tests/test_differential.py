@@ -146,6 +146,7 @@ def counts(budget, kernel, args):
     return result, {(gap.kind, gap.place) for gap in result.left_out}
 
 
+@pytest.mark.sample(every=7)
 @pytest.mark.parametrize("seed", range(30))
 def test_both_engines_agree(seed):
     text = Writer(seed).kernel()

@@ -12,6 +12,7 @@ PAGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [p for p in sorted(PAGES) if "```python" in PAGES[p] and p != GUIDE], ids=lambda p: p.name
 )
@@ -32,6 +33,7 @@ def test_every_public_name_is_in_the_api():
     assert [name for name in names if name not in listed] == []
 
 
+@pytest.mark.slow
 def test_every_block_of_the_guide_shows_something(tmp_path, capsys):
     """As a cell does: by printing, or by the value of its last line."""
     names = {"__name__": "guide"}

@@ -23,8 +23,9 @@ ATTEMPTS = {
 
 
 def each(kind):
+    """Only an exercise's first attempt of each kind can be in `make test`."""
     return [
-        pytest.param(key, attempt, id=f"{'-'.join(key)}-{n}")
+        pytest.param(key, attempt, id=f"{'-'.join(key)}-{n}", marks=[pytest.mark.slow] if n else [])
         for key, attempts in ATTEMPTS.items()
         for n, attempt in enumerate(attempts[kind])
     ]
@@ -54,6 +55,7 @@ def test_every_exercise_has_a_judge_and_enough_attempts():
             assert len(different) >= least, (key, kind)
 
 
+@pytest.mark.slow  # in `make test`, nbval runs every starter and solution
 @pytest.mark.parametrize("key", EXERCISES, ids="-".join)
 def test_the_starter_fails_and_the_solution_passes(key):
     (starter,) = code(EXERCISES[key], "exercise")
@@ -61,6 +63,7 @@ def test_the_starter_fails_and_the_solution_passes(key):
     assert (report := verdict(key, source_of(key, {}))), report
 
 
+@pytest.mark.sample(every=25)
 @pytest.mark.parametrize(("key", "attempt"), each("right"))
 def test_another_right_answer_passes(key, attempt):
     assert (report := verdict(key, source_of(key, attempt))), report
@@ -72,6 +75,7 @@ def test_a_wrong_answer_is_told_why(key, attempt):
     assert not report and attempt["says"] in str(report), report
 
 
+@pytest.mark.sample(every=10)
 @pytest.mark.parametrize("exercise", judges())
 @pytest.mark.parametrize(
     "answer", [None, ..., "?", 3, [], [[1], [2, 3]], {}, lambda: 0, lambda *args: 1 / 0], ids=lambda _: ""

@@ -26,6 +26,7 @@ def terms(problem):
     return problem.lanes, problem.task.budgets
 
 
+@pytest.mark.sample(every=6)
 @pytest.mark.parametrize("name", QUESTIONS)
 def test_every_budget_of_every_term_can_be_met(name):
     problems = [classroom.homework(name, seed=seed) for seed in range(TERMS + 1)]
@@ -44,6 +45,7 @@ def test_every_budget_of_every_term_can_be_met(name):
         widths.add(problem.lanes)
 
 
+@pytest.mark.sample(every=3)
 @pytest.mark.parametrize("name", QUESTIONS)
 def test_plain_loops_earn_only_the_marks_for_being_right(name):
     marks, feedback = classroom.homework(name, seed=1).mark_cell(PLAIN, name)

@@ -31,6 +31,7 @@ def name(kernel):
     return kernel.__name__
 
 
+@pytest.mark.sample(every=8, start=7)
 @pytest.mark.parametrize("kernel", PRODUCTS, ids=name)
 @settings(max_examples=8)
 @given(shape=shapes(19))
@@ -40,6 +41,7 @@ def test_products_agree_with_numpy(kernel, shape):
     np.testing.assert_array_equal(compiled_product(kernel, A, B), A @ B)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("NR", [8, 16, 64], ids=["plain", "AVX2 and NEON", "AVX-512"])
 def test_register_tiles_are_right_and_in_bounds_at_every_register_width(NR):
     cases = [
@@ -50,6 +52,7 @@ def test_register_tiles_are_right_and_in_bounds_at_every_register_width(NR):
             np.testing.assert_array_equal(compiled_product(kernel, A, B), A @ B)
 
 
+@pytest.mark.sample(every=4, start=1)
 @pytest.mark.parametrize("kernel", TRANSPOSES, ids=name)
 def test_transposes_agree_with_numpy(kernel):
     for M, N in [(1, 1), (2, 3), (17, 9), (8, 24), (70, 33), (91, 83)]:

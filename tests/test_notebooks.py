@@ -71,6 +71,7 @@ def test_the_docs_have_no_dead_links(page):
     assert dead_links(page.read_text(encoding="utf-8"), page.parent) == []
 
 
+@pytest.mark.slow
 def test_a_changed_number_fails_nbval(tmp_path):
     notebook = nbformat.read(NOTEBOOKS[1], 4)
     last = next(

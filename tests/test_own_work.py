@@ -13,6 +13,7 @@ START = "def kernel(a, b, c, M, N, K):\n    "
 LOOPS = "for i, j, k in np.ndindex(M, N, K): c[i * N + j] += a[i * K + k] * b[k * N + j]"
 
 
+@pytest.mark.sample(every=3)
 @pytest.mark.parametrize(
     "body",
     [

@@ -29,6 +29,7 @@ def test_lopsided_products(shape):
     same(ml.matmul(X, Y), X @ Y)
 
 
+@pytest.mark.sample(every=4)
 @pytest.mark.parametrize("shape", [(7, 5001, 3), (5001, 7, 3), (3, 7, 5001), (301, 1103, 1035)])
 def test_sizes_past_each_block(shape):
     X, Y = pair(*shape)
@@ -73,6 +74,7 @@ def test_batches_that_disagree():
         ml.matmul(np.ones((2, 3, 4)), np.ones((5, 4, 1)))
 
 
+@pytest.mark.sample(every=5)
 @pytest.mark.parametrize(
     "shape", [(401, 403, 405), (5, 4001, 1300), (4001, 5, 1300), (2001, 1, 1300), (1, 5001, 700)]
 )
@@ -93,6 +95,7 @@ def test_small_products_use_one_band():
     assert len(bands(64, 64, 64, 8)) == 1
 
 
+@pytest.mark.sample(every=4)
 @pytest.mark.parametrize("orders", ["CF", "FC", "FF"])
 @pytest.mark.parametrize("shape", [(7, 9, 5), (450, 13, 421), (1, 70, 300), (70, 1, 300), (1, 1, 999)])
 def test_transposed_operands(orders, shape):
@@ -115,6 +118,7 @@ def test_threads_are_checked_on_the_quick_path_too(threads):
         ml.matmul(X, Y, threads=threads)
 
 
+@pytest.mark.sample(every=4, start=3)
 @pytest.mark.parametrize(
     ("kernel", "task"),
     [
@@ -134,6 +138,7 @@ def test_each_path_is_a_kernel_that_the_verbs_accept(kernel, task):
     assert str(ml.check(kernel, task=task)).endswith("shapes.")
 
 
+@pytest.mark.slow
 def test_calls_from_several_threads_at_once():
     cases = [pair(250 + n, 260 - n, 270) for n in range(12)]
     with ThreadPoolExecutor(6) as pool:

@@ -21,6 +21,7 @@ def kinds(result):
     return [finding.kind for finding in result.findings]
 
 
+@pytest.mark.sample(every=2)
 @pytest.mark.parametrize("case", CASES)
 def test_a_known_cause_is_found_and_goes_with_its_repair(case):
     kind, slow, repaired, make = CASES[case]
@@ -33,6 +34,7 @@ def test_a_known_cause_is_found_and_goes_with_its_repair(case):
     assert np.array_equal(old, new)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("args", [(), square(250)], ids=["256", "250"])
 def test_the_packed_kernel_has_no_fault_of_its_inner_loop(args):
     assert not {"stride", "scalar", "dependency", "spill"} & set(
@@ -40,6 +42,7 @@ def test_the_packed_kernel_has_no_fault_of_its_inner_loop(args):
     )
 
 
+@pytest.mark.sample(every=3)
 @pytest.mark.parametrize("kernel", [kernels.ijk, kernels.lanes(4), kernels.packed(NR=4, KC=8, MC=12, NC=16)])
 def test_the_lines_add_up_to_what_simulate_counts(kernel):
     lines = ml.profile(kernel, *square(70), cache=SMALL).lines
@@ -79,6 +82,7 @@ def test_what_depends_on_the_processor_is_inside_one_mark():
         assert "predicts no times" in outside and re.sub("‹[^›]*›", "", result._repr_html_()) == "<!---->"
 
 
+@pytest.mark.sample(every=2)
 @pytest.mark.parametrize(
     "line", ["C[i] += A[i, k] * B[k]", "C[i] += A[i, k] * B[k].astype(np.float32)[::1][np.arange(len(B))]"]
 )
@@ -106,6 +110,7 @@ def test_the_bar_follows_the_turns():
     assert [books.turned(turns) or len(steps) for turns in (0, 500, 500, 1200)] == [0, 25, 25, 50]
 
 
+@pytest.mark.sample(every=3)
 @pytest.mark.parametrize(
     "kernel", [kernels.ijk, kernels.jki, kernels.kji], ids=lambda kernel: kernel.__name__
 )
@@ -115,6 +120,7 @@ def test_a_scalar_order_shows_no_vector_instruction(kernel):
     assert loop.place.line == 6 and f"from line 6 of {kernel.__name__}: c[i * N + j] +=" in repr(loop)
 
 
+@pytest.mark.slow
 def test_the_loop_shown_is_the_one_that_runs():
     def with_edges(a, b, c, M, N, K):
         sums_in_a_list(a, b, c, M, N, K)
@@ -125,6 +131,7 @@ def test_the_loop_shown_is_the_one_that_runs():
     assert not ml.assembly(kernels.ikj, *square(3)).vector_instructions
 
 
+@pytest.mark.slow
 def test_a_loop_that_the_compiler_copies_is_still_the_busy_one():
     def add(a, out):
         for i in range(len(a)):
@@ -181,6 +188,7 @@ def convolved(image, weights):
     return np.einsum("ijrs,rs->ij", np.lib.stride_tricks.sliding_window_view(image, weights.shape), weights)
 
 
+@pytest.mark.sample(every=2)
 @pytest.mark.parametrize("out", ["H-R+1 W-S+1", "H - R + 1, (W - S) + 1"])
 def test_a_tasks_shapes_may_be_expressions(out):
     task = ml.Task(
@@ -195,6 +203,7 @@ def test_a_tasks_shapes_may_be_expressions(out):
         task.within((2, 3, 3, 3), multiplies=0)
 
 
+@pytest.mark.slow
 def test_the_size_limit_follows_the_buffers():
     task = ml.Task(
         {"image": "H W", "weights": "R S", "out": "P Q"}, "H W R S P Q", convolved, [(30, 30, 7, 7, 24, 24)]

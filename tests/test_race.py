@@ -59,6 +59,7 @@ def test_each_problem_is_reported_and_the_rest_go_on():
     assert result.plot().png.startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_threads_and_lopsided_sizes():
     result = ml.race({"rows": kernels.ikj, "blocks": kernels.packed()}, n=(150, 500, 200), threads=2)
     assert [entry.problem for entry in result.entries.values()] == ["", ""]

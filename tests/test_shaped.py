@@ -60,6 +60,7 @@ def numbers(result):
     return result.hits, result.evictions, list(result.misses_by_buffer.values())
 
 
+@pytest.mark.sample(every=11, start=1)
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_works_in_every_verb_and_counts_as_its_flat_twin(form):
     kernel, (X, Y) = made(FORMS[form]), pair(5, 7, 3)
@@ -84,11 +85,13 @@ def test_every_form_works_in_every_verb_and_counts_as_its_flat_twin(form):
     assert list(ml.stopwatch([kernel, kernels.ikj], X, Y).seconds) == ["kernel", "ikj"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["fills", "returns", "sizes first"])
 def test_a_shaped_kernel_is_shared_among_threads(form):
     assert ml.race([made(FORMS[form])], n=(250, 240, 230), threads=2).entries["kernel"].problem == ""
 
 
+@pytest.mark.sample(every=3)
 @pytest.mark.parametrize(
     ("task", "text"),
     [
@@ -154,6 +157,7 @@ def test_a_kernel_without_source_is_still_seen_to_be_shaped():
     assert ml.trace(lambda X, Y: X[1, 2] * Y[2][0], A, B).result == 30
 
 
+@pytest.mark.sample(every=3)
 @pytest.mark.parametrize("budget", [PYTHON, MACHINE], ids=["Python", "machine code"])
 @pytest.mark.parametrize(
     ("access", "message"),
@@ -175,6 +179,7 @@ def test_each_index_is_checked_against_its_own_axis(budget, access, message):
     assert not ml.prove_bounds(kernel, A, B)
 
 
+@pytest.mark.sample(every=5)
 @pytest.mark.parametrize(
     "making",
     [
@@ -217,6 +222,7 @@ ZIPS = (
 )
 
 
+@pytest.mark.sample(every=3)
 @pytest.mark.parametrize(
     "text", [LISTS, ZIPS, LISTS.replace("    Z =", "    if not X or not Y:\n        return []\n    Z =")]
 )
@@ -231,6 +237,7 @@ def test_lists_are_checked_and_the_other_verbs_say_what_they_left_out(text):
     assert "cannot follow" in ml.prove_bounds(kernel, A, B).reason
 
 
+@pytest.mark.slow
 def test_lists_are_raced_if_they_compile():
     entries = ml.race({"lists": made(LISTS)}, n=20).entries
     assert entries["lists"].laps
@@ -279,6 +286,7 @@ def test_mistakes_are_named(text, old, new, words):
     assert not report and words in " ".join(str(report).split())
 
 
+@pytest.mark.slow
 def test_a_float_index_gets_the_same_sentence_in_every_verb():
     kernel = made(FILLS, "A[i, k]", "A[i / 1, k]")
     for verb in ml.trace, ml.simulate, ml.stopwatch, ml.assembly, lambda k, X, Y: ml.matmul(X, Y, kernel=k):
@@ -298,6 +306,7 @@ def kernel(X, Y, Z, T=4):
 """
 
 
+@pytest.mark.sample(every=4, start=3)
 @pytest.mark.parametrize(
     ("text", "reads"),
     [
@@ -331,6 +340,7 @@ def test_whole_array_work_is_checked_raced_and_read_once(text, reads):
     assert python == machine
 
 
+@pytest.mark.slow
 def test_a_limit_of_the_simulator_is_called_that():
     kernel = made(
         "def kernel(X, Y, Z):\n    for i, k in np.ndindex(X.shape):\n"
@@ -365,6 +375,7 @@ def kernel(A, B, C):
 """
 
 
+@pytest.mark.slow
 def test_fastmath_is_honoured_and_labelled():
     def sums_in_lanes(kernel):
         return any(re.search("add|fmla", line) for line in ml.assembly(kernel).vector_instructions)
@@ -377,6 +388,7 @@ def test_fastmath_is_honoured_and_labelled():
     )
 
 
+@pytest.mark.slow
 def test_other_options_are_named():
     kernel = made(SUMS, "fastmath=True", "error_model='numpy', boundscheck=True, nogil=True")
     for result in ml.race([kernel], n=16), ml.assembly(kernel), ml.stopwatch([kernel], A, B):
@@ -410,6 +422,7 @@ def test_numpy_on_whole_arrays_gets_matrices(result):
     ]
 
 
+@pytest.mark.sample(every=2)
 @pytest.mark.parametrize("dtype", ["np.result_type(A, B)", "np.result_type(A.dtype, B.dtype)"])
 def test_a_result_type_compiles_and_is_proved(dtype):
     kernel = made(RETURNS, "(M, N))", f"(M, N), dtype={dtype})")

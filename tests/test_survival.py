@@ -56,6 +56,7 @@ def test_no_handler_defeats_the_line_budget(text, lines):
     assert sys.gettrace() is before and sys.exc_info() == (None, None, None)
 
 
+@pytest.mark.sample(every=3)
 @pytest.mark.parametrize("handler", ["except:", "except Exception:"])
 @pytest.mark.parametrize("budget", [PYTHON, MACHINE], ids=["Python", "machine code"])
 @pytest.mark.parametrize("access", ["c[4] = 0", "plain(a, b, c, 9, N, K)"])
@@ -76,6 +77,7 @@ def test_a_time_limit_holds_for_a_kernel_that_does_not_compile():
         ml.simulate(kernel, *square(100), time_limit=1)
 
 
+@pytest.mark.sample(every=2)
 @pytest.mark.parametrize("budget", [PYTHON, MACHINE], ids=["Python", "machine code"])
 def test_memory_that_keeps_growing_is_stopped(budget, monkeypatch):
     ml.matmul(A, B, kernel=kernels.ijk)
@@ -116,6 +118,7 @@ def test_a_kernel_that_prints_still_compiles():
     assert report.shapes == len(tasks.product.shapes) and "Python" not in str(report)
 
 
+@pytest.mark.sample(every=6)
 @pytest.mark.parametrize(
     ("line", "words"),
     [
@@ -136,6 +139,7 @@ def test_waiting_and_leaving_get_a_message(line, words):
         assert words in str(caught.value)
 
 
+@pytest.mark.slow
 def test_an_interrupt_at_any_moment_leaves_every_verb_usable():
     printed = in_new_python("""
         import _thread, sys, threading
@@ -172,6 +176,7 @@ def test_an_interrupt_at_any_moment_leaves_every_verb_usable():
     assert printed.split() == ["163.0", "36.0", "True", "True", "True"]
 
 
+@pytest.mark.slow
 def test_one_entrants_crash_does_not_lose_the_race(monkeypatch):
     qualify = racing._qualify
 
@@ -186,6 +191,7 @@ def test_one_entrants_crash_does_not_lose_the_race(monkeypatch):
     assert "jik crashed" in entries["jik"].problem and "kernel crashed" in entries["kernel"].problem
 
 
+@pytest.mark.slow
 def test_a_reloaded_module_shows_and_runs_its_new_source(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
@@ -203,6 +209,7 @@ def test_a_reloaded_module_shows_and_runs_its_new_source(tmp_path, monkeypatch):
     del sys.modules["my_kernels"]
 
 
+@pytest.mark.sample(every=4)
 @pytest.mark.parametrize("kernel", [None, kernels.ikj])
 @pytest.mark.parametrize("spelled_out", [False, True])
 def test_a_broadcast_operand_is_not_copied_for_each_item(kernel, spelled_out):
@@ -217,6 +224,7 @@ def test_a_broadcast_operand_is_not_copied_for_each_item(kernel, spelled_out):
     assert np.array_equal(C, X @ Y) and peak < 20 * X.nbytes
 
 
+@pytest.mark.sample(every=2)
 @pytest.mark.parametrize("how", ["zip", "symlink"])
 def test_it_does_not_matter_how_the_standard_library_is_installed(how, tmp_path):
     stdlib, place = Path(sysconfig.get_path("stdlib")), tmp_path / "elsewhere"

@@ -53,6 +53,7 @@ def made(text, old="", new=""):
     return typed(text, old, new, numba=numba)
 
 
+@pytest.mark.sample(every=2)
 @pytest.mark.parametrize("text", [DEPTH, "@numba.njit(parallel=True)" + DEPTH.replace("ml.", "numba.")])
 def test_a_race_is_named_with_its_turns_its_element_and_its_lines(text):
     report = ml.check(made(text))
@@ -68,6 +69,7 @@ def test_a_race_that_needs_a_large_shape_is_found():
     assert "turns 0 and 512" in str(report)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lines", [0, 40, 400])
 def test_a_loop_of_any_length_is_parallel(lines):
     """Python's bytecode for a loop changes as its body grows."""
@@ -85,6 +87,7 @@ def test_a_prange_that_machine_code_cannot_follow_is_named():
     assert "Data race" in str(ml.check(made(DEPTH, "k in ml.prange(K)", "_, k in enumerate(ml.prange(K))")))
 
 
+@pytest.mark.sample(every=2)
 @pytest.mark.parametrize("n", [8, 48])
 def test_a_trace_of_any_size_counts_each_threads_multiplies(n):
     assert ml.trace(made(ROWS), *square(n)).multiplies_by_thread == [n**3 // 4] * 4
@@ -106,6 +109,7 @@ def test_reading_what_another_turn_writes_is_a_race_too():
     assert "turn 0 reads it" in str(report) and "turn 1 writes it" in str(report)
 
 
+@pytest.mark.sample(every=3, start=1)
 @pytest.mark.parametrize("threads", [1, 2, 5])
 def test_a_scalar_sum_is_a_reduction(threads):
     assert ml.check(made(SUMS), task=tasks.dot)
@@ -114,6 +118,7 @@ def test_a_scalar_sum_is_a_reduction(threads):
     assert outcome.memories[2].array == x @ y
 
 
+@pytest.mark.sample(every=7)
 @pytest.mark.parametrize("threads", [2, 3, 9])
 @pytest.mark.parametrize(
     "text",
@@ -144,6 +149,7 @@ def test_the_turns_really_run_at_the_same_time():
     assert run_in(replace(MACHINE, threads=2), kernel, [0] * 4).memories[0].array.tolist() == [1, 1, 0, 0]
 
 
+@pytest.mark.slow
 def test_threads_are_as_safe_as_one():
     with pytest.raises(ml.BoundsError, match=r"(?s)c\[1600\].*line 5 of kernel"):
         ml.stopwatch([made(ROWS, "prange(M)", "prange(M + 1)")], *square(40), threads=2)
@@ -153,6 +159,7 @@ def test_threads_are_as_safe_as_one():
         ml.stopwatch([made(ROWS + "        while i: c[i] += 1")], *square(4), threads=2, time_limit=1)
 
 
+@pytest.mark.sample(every=2)
 @pytest.mark.parametrize(
     ("line", "words"),
     [
@@ -167,6 +174,7 @@ def test_a_loop_that_cannot_be_shared_is_refused_only_on_threads(line, words):
         ml.stopwatch([kernel], *square(4), threads=2)
 
 
+@pytest.mark.slow
 def test_race_and_stopwatch_take_threads():
     result = ml.race({"own": made(ROWS), "bands": kernels.ikj}, n=240, threads=2)
     assert [entry.problem for entry in result.entries.values()] == ["", ""]
@@ -191,6 +199,7 @@ def test_the_player_marks_each_threads_share():
     assert "Several write" in ml.show(ml.trace(made(DEPTH), A, B)).json
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transposed", ["", "a", "b", "ab"])
 def test_packed_has_no_race_and_no_hidden_attributes(transposed):
     kernel = kernels.packed(NR=9, KC=10, MC=12, NC=18, transposed=transposed)
@@ -220,6 +229,7 @@ def kernel(a, b, c, M, N, K):
 """
 
 
+@pytest.mark.sample(every=4)
 @pytest.mark.parametrize(
     ("making", "change", "least"),
     [
@@ -239,6 +249,7 @@ def test_a_loop_that_changes_what_no_probe_hears_is_not_passed(making, change, l
     assert not report and "may have a data race" in str(report) and re.search("held|SPARE", str(report))
 
 
+@pytest.mark.sample(every=4)
 @pytest.mark.parametrize(
     ("making", "change"),
     [

@@ -22,6 +22,7 @@ def test_the_callers_arrays_never_change():
     assert not arguments[2].any()
 
 
+@pytest.mark.slow
 def test_a_64_by_64_product_traces():
     run = ml.trace(ml.kernels.ijk, *square(64))
     assert (run.multiplies, len(run.accesses)) == (262_144, 4 * 262_144)

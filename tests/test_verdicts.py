@@ -35,6 +35,7 @@ def test_the_shapes_reach_fast_paths_and_large_tiles():
             assert any(sizes[axis] % step == 0 and min(sizes) > 1 for sizes in shapes)
 
 
+@pytest.mark.sample(every=4)
 @pytest.mark.parametrize(
     "when",
     [
@@ -50,6 +51,7 @@ def test_a_mistake_that_waits_for_its_shape_is_found(when):
     assert "last written by line 4 of kernel" in str(report)
 
 
+@pytest.mark.slow
 def test_a_large_failure_is_shrunk_and_then_explained_in_python():
     def inner_tiles_skipped(a, b, c, M, N, K, T=32):
         for i in range(M):
@@ -73,6 +75,7 @@ def kernel(a, b, c, M, N, K):
 """
 
 
+@pytest.mark.sample(every=3)
 @pytest.mark.parametrize("ceiling", ["99.0", "1e9", "1e30"])
 def test_a_large_number_is_not_infinity(ceiling):
     report = ml.check(typed(MIN_PLUS, "np.inf", ceiling), task=tasks.min_plus)
@@ -104,6 +107,7 @@ def test_no_write_to_an_input_is_lost(write):
     assert "It changes a[0], and a is an input." in str(report) and "no line writes" not in str(report)
 
 
+@pytest.mark.sample(every=4)
 @pytest.mark.parametrize(
     "store",
     [
@@ -151,6 +155,7 @@ def with_jitted_helper(a, b, c, M, N, K):
             c[i * N + j] = jitted_dot(a[i * K : i * K + K], b[j::N])
 
 
+@pytest.mark.slow
 def test_a_jitted_helper_works_in_every_verb():
     assert str(ml.check(with_jitted_helper)).endswith("shapes.")
     assert ml.trace(with_jitted_helper, *ml.operands(A, B)).multiplies == 12
@@ -174,6 +179,7 @@ def logged(function):
     return wrapper
 
 
+@pytest.mark.sample(every=3)
 @pytest.mark.parametrize(
     "kernel",
     [
@@ -202,6 +208,7 @@ def test_a_kernels_own_variables_are_still_the_readers():
     assert kernel.__globals__["count"] == 1 and calls == [2]
 
 
+@pytest.mark.slow
 def test_a_kernel_that_does_not_compile_gets_a_fixed_budget_and_is_told():
     def kernel(a, b, c, M, N, K):
         for i, j in itertools.product(range(M), range(N)):
@@ -280,6 +287,7 @@ def kernel(a, b, c, M, N, K):
 """
 
 
+@pytest.mark.sample(every=4)
 @pytest.mark.parametrize("W", [4, 8, 16])
 @pytest.mark.parametrize(
     ("text", "old", "new", "cause"),
@@ -335,6 +343,7 @@ def test_race_times_nothing_that_check_rejects():
             verb(swallows, *ml.operands(np.ones((200, 2)), np.ones((2, 200))))
 
 
+@pytest.mark.slow
 def test_a_wrapper_is_raced_as_itself_on_threads():
     @functools.wraps(kernels.packed())
     def wrapper(a, b, c, M, N, K):

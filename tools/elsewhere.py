@@ -155,6 +155,7 @@ def passes(name: str, chosen: list[str]) -> bool:
     books = [f"notebooks/{next(ROOT.glob(f'notebooks/{n}_*.ipynb')).name}" for n in place.notebooks.split()]
     python = [word.format(folder) for word in place.python.split()]
     options = ["-q", "-p", "no:cacheprovider", *NBVAL.split(), "--nbval-kernel-startup-timeout=600"]
+    options += ["-m", "not browser"]  # the slow tests too
     options += [f"--deselect={test}" for test in place.left_out]
     settings = {name: value.format(folder) for name, value in place.settings.items()}
     arguments = [*options, *(chosen or tests + books)]
