@@ -53,7 +53,7 @@ caches = st.builds(
 KERNELS = [kernels.ijk, kernels.kji, kernels.lanes(3), kernels.lanes(5, along="j"), kernels.tiled(3), awkward]
 
 
-@pytest.mark.sample(every=3, start=2)
+@pytest.mark.sample(every=4, start=2)
 @pytest.mark.parametrize(
     "kernel", [*KERNELS, kernels.packed(NR=4, KC=4, MC=6, NC=8)], ids=lambda k: k.__name__
 )

@@ -145,6 +145,7 @@ def test_unusual_right_kernels_pass(kernel):
     assert report, report
 
 
+@pytest.mark.slow
 def test_a_kernel_may_walk_the_whole_of_a_large_tile():
     def guarded(a, b, c, M, N, K):
         for i, j, k in itertools.product(range(64), repeat=3):
@@ -157,6 +158,7 @@ def test_a_kernel_may_walk_the_whole_of_a_large_tile():
 NEVER_RESET = PLAIN.replace("            total = 0.0\n", "").replace("K):\n", "K):\n    total = 0.0\n", 1)
 
 
+@pytest.mark.sample(every=2)
 @pytest.mark.parametrize(
     ("text", "old", "new", "sizes", "cause"),
     [
@@ -191,6 +193,7 @@ def test_common_mistakes_are_named(text, old, new, sizes, cause):
     assert cause in report.cause and report.cause in " ".join(str(report).split())
 
 
+@pytest.mark.sample(every=2)
 @pytest.mark.parametrize(
     ("old", "new", "fact"),
     [

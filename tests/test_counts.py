@@ -51,7 +51,7 @@ def test_arithmetic_after_a_conversion_is_counted(product):
     assert spent.count == 120 or "prod" in product
 
 
-@pytest.mark.sample(every=3)
+@pytest.mark.sample(every=5)
 @pytest.mark.parametrize(
     ("old", "new", "kind", "line"),
     [
@@ -187,6 +187,7 @@ def test_rows_are_not_mistaken_for_held_data():
     assert ml.trace(kernel, np.ones((120, 2)), np.ones((2, 120))).left_out == ()
 
 
+@pytest.mark.sample(every=2)
 @pytest.mark.parametrize(
     ("ending", "is_met"),
     [("A.T", False), ("same.T", False), ("turned", True), ("turned.ravel().reshape(N, M)", True)],

@@ -20,15 +20,17 @@ ATTEMPTS = {
     for path in sorted((ROOT / "tests/attempts").glob("*.toml"))
     for exercise, attempts in tomllib.loads(path.read_text(encoding="utf-8")).items()
 }
+SLOW_JUDGES = {"column-major", "block-sizes", "even-shares", "own-sliver", "own-blocks"}  # 4 s or more
 
 
 def each(kind):
-    """Only an exercise's first attempt of each kind can be in `make test`."""
-    return [
-        pytest.param(key, attempt, id=f"{'-'.join(key)}-{n}", marks=[pytest.mark.slow] if n else [])
-        for key, attempts in ATTEMPTS.items()
-        for n, attempt in enumerate(attempts[kind])
-    ]
+    """An exercise's first attempt of this kind is quick, unless its judge is slow."""
+    cases = []
+    for (book, exercise), attempts in ATTEMPTS.items():
+        for n, attempt in enumerate(attempts[kind]):
+            marks = [pytest.mark.slow] if n > 0 or exercise in SLOW_JUDGES else []
+            cases.append(pytest.param((book, exercise), attempt, id=f"{book}-{exercise}-{n}", marks=marks))
+    return cases
 
 
 def verdict(key, source):
@@ -63,7 +65,7 @@ def test_the_starter_fails_and_the_solution_passes(key):
     assert (report := verdict(key, source_of(key, {}))), report
 
 
-@pytest.mark.sample(every=25)
+@pytest.mark.sample(every=14)
 @pytest.mark.parametrize(("key", "attempt"), each("right"))
 def test_another_right_answer_passes(key, attempt):
     assert (report := verdict(key, source_of(key, attempt))), report

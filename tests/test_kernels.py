@@ -31,7 +31,7 @@ def name(kernel):
     return kernel.__name__
 
 
-@pytest.mark.sample(every=8, start=7)
+@pytest.mark.sample(every=12, start=11)
 @pytest.mark.parametrize("kernel", PRODUCTS, ids=name)
 @settings(max_examples=8)
 @given(shape=shapes(19))

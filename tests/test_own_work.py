@@ -44,6 +44,7 @@ def test_nor_does_handing_in_the_librarys_own(kernel):
         judge(kernel)
 
 
+@pytest.mark.sample(every=4)
 @pytest.mark.parametrize(
     "body",
     [
@@ -57,6 +58,7 @@ def test_own_work_passes(body):
     assert judge(typed(START + body))
 
 
+@pytest.mark.sample(every=3)
 @pytest.mark.parametrize(
     ("body", "words"),
     [

@@ -95,7 +95,7 @@ def test_small_products_use_one_band():
     assert len(bands(64, 64, 64, 8)) == 1
 
 
-@pytest.mark.sample(every=4)
+@pytest.mark.slow
 @pytest.mark.parametrize("orders", ["CF", "FC", "FF"])
 @pytest.mark.parametrize("shape", [(7, 9, 5), (450, 13, 421), (1, 70, 300), (70, 1, 300), (1, 1, 999)])
 def test_transposed_operands(orders, shape):
@@ -118,7 +118,7 @@ def test_threads_are_checked_on_the_quick_path_too(threads):
         ml.matmul(X, Y, threads=threads)
 
 
-@pytest.mark.sample(every=4, start=3)
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kernel", "task"),
     [
@@ -148,6 +148,7 @@ def test_calls_from_several_threads_at_once():
                 same(C, X @ Y)
 
 
+@pytest.mark.sample(every=2)
 @pytest.mark.parametrize("order", "CF")
 def test_contiguous_float32_is_not_copied(order):
     X, Y = (np.asarray(x, order=order) for x in pair(8, 8, 100_000))

@@ -21,7 +21,7 @@ def kinds(result):
     return [finding.kind for finding in result.findings]
 
 
-@pytest.mark.sample(every=2)
+@pytest.mark.sample(every=4)
 @pytest.mark.parametrize("case", CASES)
 def test_a_known_cause_is_found_and_goes_with_its_repair(case):
     kind, slow, repaired, make = CASES[case]
@@ -82,7 +82,7 @@ def test_what_depends_on_the_processor_is_inside_one_mark():
         assert "predicts no times" in outside and re.sub("‹[^›]*›", "", result._repr_html_()) == "<!---->"
 
 
-@pytest.mark.sample(every=2)
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line", ["C[i] += A[i, k] * B[k]", "C[i] += A[i, k] * B[k].astype(np.float32)[::1][np.arange(len(B))]"]
 )
@@ -188,7 +188,7 @@ def convolved(image, weights):
     return np.einsum("ijrs,rs->ij", np.lib.stride_tricks.sliding_window_view(image, weights.shape), weights)
 
 
-@pytest.mark.sample(every=2)
+@pytest.mark.slow
 @pytest.mark.parametrize("out", ["H-R+1 W-S+1", "H - R + 1, (W - S) + 1"])
 def test_a_tasks_shapes_may_be_expressions(out):
     task = ml.Task(

@@ -306,7 +306,7 @@ def kernel(X, Y, Z, T=4):
 """
 
 
-@pytest.mark.sample(every=4, start=3)
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "reads"),
     [

@@ -111,6 +111,7 @@ def test_printing_stops_once_nobody_will_read_it(capsys):
     assert Loud.calls == 11 and capsys.readouterr().out == ""
 
 
+@pytest.mark.slow
 def test_a_kernel_that_prints_still_compiles():
     report = ml.check(
         body("for k in range(K):\n  print('k', k, f'{k} of {K}', c, end='')\nplain(a, b, c, M, N, K)")
@@ -209,7 +210,7 @@ def test_a_reloaded_module_shows_and_runs_its_new_source(tmp_path, monkeypatch):
     del sys.modules["my_kernels"]
 
 
-@pytest.mark.sample(every=4)
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", [None, kernels.ikj])
 @pytest.mark.parametrize("spelled_out", [False, True])
 def test_a_broadcast_operand_is_not_copied_for_each_item(kernel, spelled_out):

@@ -93,6 +93,7 @@ def test_a_trace_of_any_size_counts_each_threads_multiplies(n):
     assert ml.trace(made(ROWS), *square(n)).multiplies_by_thread == [n**3 // 4] * 4
 
 
+@pytest.mark.slow
 def test_scratch_is_private_only_if_it_is_made_inside_the_loop():
     assert str(ml.check(made(COPIES_A_ROW))).endswith("shapes.")
     shared = COPIES_A_ROW.replace("        row = np.zeros(B.shape[1])\n", "").replace(
@@ -249,7 +250,7 @@ def test_a_loop_that_changes_what_no_probe_hears_is_not_passed(making, change, l
     assert not report and "may have a data race" in str(report) and re.search("held|SPARE", str(report))
 
 
-@pytest.mark.sample(every=4)
+@pytest.mark.sample(every=4, start=2)
 @pytest.mark.parametrize(
     ("making", "change"),
     [

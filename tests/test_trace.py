@@ -64,6 +64,7 @@ def by_numpy(a, b, c, M, N, K):
     c[:] = (a.reshape(M, K) @ b.reshape(K, N)).ravel()
 
 
+@pytest.mark.sample(every=2, start=1)
 @pytest.mark.parametrize("kernel", [by_generator, by_rows, by_dot, in_float64, by_numpy])
 def test_unusual_kernels_are_traced_and_run(kernel):
     run = ml.trace(kernel, *ml.operands(A, B))

@@ -82,6 +82,7 @@ def test_a_large_number_is_not_infinity(ceiling):
     assert not report and f"ever above {float(ceiling):g}" in report.cause
 
 
+@pytest.mark.slow
 def test_infinity_is():
     assert ml.check(typed(MIN_PLUS), task=tasks.min_plus)
 
@@ -107,7 +108,7 @@ def test_no_write_to_an_input_is_lost(write):
     assert "It changes a[0], and a is an input." in str(report) and "no line writes" not in str(report)
 
 
-@pytest.mark.sample(every=4)
+@pytest.mark.sample(every=8)
 @pytest.mark.parametrize(
     "store",
     [
@@ -235,6 +236,7 @@ def test_a_wait_on_the_clock_is_no_verdict(monkeypatch):
     assert not report and str(report).startswith("There is no verdict")
 
 
+@pytest.mark.slow
 def test_machine_code_that_differs_is_not_called_wrong_and_is_not_timed():
     kernel = body("if 2**62 * (M + 3) > 0:", "    plain(a, b, c, M, N, K)")
     report, words = ml.check(kernel), "right in Python, but its machine code gives other values"
@@ -330,6 +332,7 @@ def test_finding_a_cause_never_raises():
     assert not report and report.cause == ""
 
 
+@pytest.mark.slow
 def test_race_times_nothing_that_check_rejects():
     breaks_on_zero = body("if not np.any(a == 0):", "    plain(a, b, c, M, N, K)")
     swallows = body("plain(a, b, c, M, N, K)", "try:", "    c[M * N] = 0", "except Exception:", "    pass")

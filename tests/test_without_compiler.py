@@ -86,6 +86,7 @@ print(ml.simulate(ml.kernels.ijk, *square(30), cache=ml.TOY_CACHE).misses)
     assert int(said) == ml.simulate(ml.kernels.ijk, *ml.operands(ones, ones), cache=ml.TOY_CACHE).misses
 
 
+@pytest.mark.slow
 def test_check_names_the_shapes_that_it_did_not_reach_and_blames_no_kernel(bare):
     said = bare("""
 limits.CHECKED_LINES = 100_000
