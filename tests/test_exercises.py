@@ -20,14 +20,17 @@ ATTEMPTS = {
     for path in sorted((ROOT / "tests/attempts").glob("*.toml"))
     for exercise, attempts in tomllib.loads(path.read_text(encoding="utf-8")).items()
 }
+SLOW_JUDGES = {"column-major", "block-sizes", "even-shares", "own-sliver", "own-blocks"}  # 4 s or more
 
 
 def each(kind):
-    return [
-        pytest.param(key, attempt, id=f"{'-'.join(key)}-{n}")
-        for key, attempts in ATTEMPTS.items()
-        for n, attempt in enumerate(attempts[kind])
-    ]
+    """An exercise's first attempt of this kind is quick, unless its judge is slow."""
+    cases = []
+    for (book, exercise), attempts in ATTEMPTS.items():
+        for n, attempt in enumerate(attempts[kind]):
+            marks = [pytest.mark.slow] if n > 0 or exercise in SLOW_JUDGES else []
+            cases.append(pytest.param((book, exercise), attempt, id=f"{book}-{exercise}-{n}", marks=marks))
+    return cases
 
 
 def verdict(key, source):
@@ -54,6 +57,7 @@ def test_every_exercise_has_a_judge_and_enough_attempts():
             assert len(different) >= least, (key, kind)
 
 
+@pytest.mark.slow  # in `make test`, nbval runs every starter and solution
 @pytest.mark.parametrize("key", EXERCISES, ids="-".join)
 def test_the_starter_fails_and_the_solution_passes(key):
     (starter,) = code(EXERCISES[key], "exercise")
@@ -61,6 +65,7 @@ def test_the_starter_fails_and_the_solution_passes(key):
     assert (report := verdict(key, source_of(key, {}))), report
 
 
+@pytest.mark.sample(every=14)
 @pytest.mark.parametrize(("key", "attempt"), each("right"))
 def test_another_right_answer_passes(key, attempt):
     assert (report := verdict(key, source_of(key, attempt))), report
@@ -72,6 +77,7 @@ def test_a_wrong_answer_is_told_why(key, attempt):
     assert not report and attempt["says"] in str(report), report
 
 
+@pytest.mark.sample(every=10)
 @pytest.mark.parametrize("exercise", judges())
 @pytest.mark.parametrize(
     "answer", [None, ..., "?", 3, [], [[1], [2, 3]], {}, lambda: 0, lambda *args: 1 / 0], ids=lambda _: ""

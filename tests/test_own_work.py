@@ -13,6 +13,7 @@ START = "def kernel(a, b, c, M, N, K):\n    "
 LOOPS = "for i, j, k in np.ndindex(M, N, K): c[i * N + j] += a[i * K + k] * b[k * N + j]"
 
 
+@pytest.mark.sample(every=3)
 @pytest.mark.parametrize(
     "body",
     [
@@ -43,6 +44,7 @@ def test_nor_does_handing_in_the_librarys_own(kernel):
         judge(kernel)
 
 
+@pytest.mark.sample(every=4)
 @pytest.mark.parametrize(
     "body",
     [
@@ -56,6 +58,7 @@ def test_own_work_passes(body):
     assert judge(typed(START + body))
 
 
+@pytest.mark.sample(every=3)
 @pytest.mark.parametrize(
     ("body", "words"),
     [

@@ -19,6 +19,7 @@ def test_the_callers_arrays_never_change():
     assert not arguments[2].any()
 
 
+@pytest.mark.slow
 def test_a_64_by_64_product_traces():
     run = ml.trace(ml.kernels.ijk, *square(64))
     assert (run.multiplies, len(run.accesses)) == (262_144, 4 * 262_144)
@@ -60,6 +61,7 @@ def by_numpy(a, b, c, M, N, K):
     c[:] = (a.reshape(M, K) @ b.reshape(K, N)).ravel()
 
 
+@pytest.mark.sample(every=2, start=1)
 @pytest.mark.parametrize("kernel", [by_generator, by_rows, by_dot, in_float64, by_numpy])
 def test_unusual_kernels_are_traced_and_run(kernel):
     run = ml.trace(kernel, *ml.operands(A, B))
