@@ -20,7 +20,7 @@ ATTEMPTS = {
     for path in sorted((ROOT / "tests/attempts").glob("*.toml"))
     for exercise, attempts in tomllib.loads(path.read_text(encoding="utf-8")).items()
 }
-SLOW_JUDGES = {"column-major", "block-sizes", "even-shares", "own-sliver", "own-blocks"}  # 4 s or more
+SLOW_JUDGES = {"block-sizes", "even-shares", "own-sliver", "own-blocks"}  # 4 s or more
 
 
 def each(kind):

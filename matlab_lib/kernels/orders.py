@@ -49,3 +49,13 @@ def kji(a: Buffer, b: Buffer, c: Buffer, M: int, N: int, K: int) -> None:
         for j in range(N):
             for i in range(M):
                 c[i * N + j] += a[i * K + k] * b[k * N + j]
+
+
+def column_major(a: Buffer, b: Buffer, c: Buffer, n: int, inside: int) -> None:
+    """For n x n matrices stored by columns. The innermost loop is i, j or k, as `inside` is 0, 1 or 2."""
+    for x in range(n):
+        for y in range(n):
+            for z in range(n):
+                orders = (z, x, y), (x, z, y), (x, y, z)
+                i, j, k = orders[inside]
+                c[j * n + i] += a[k * n + i] * b[j * n + k]

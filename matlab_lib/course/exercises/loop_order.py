@@ -9,26 +9,16 @@ from ...cache import TOY_CACHE
 from ...instruments.probes.cache import Simulation
 from ...instruments.verbs import tasks
 from ...instruments.verbs.simulate import simulate
-from ...simd import Buffer
+from ...kernels.orders import column_major
 from ..judging import NotYet, kernel_judge
 
 _SIDE = 64
 
 
-def _column_major(a: Buffer, b: Buffer, c: Buffer, n: int, inside: int) -> None:
-    """The innermost loop is over i, j or k, as `inside` is 0, 1 or 2."""
-    for x in range(n):
-        for y in range(n):
-            for z in range(n):
-                orders = (z, x, y), (x, z, y), (x, y, z)
-                i, j, k = orders[inside]
-                c[j * n + i] += a[k * n + i] * b[j * n + k]
-
-
 @cache
 def _simulated(inside: str) -> Simulation:
     a, b, c = np.ones((3, _SIDE**2))
-    return simulate(_column_major, a, b, c, _SIDE, "ijk".index(inside), cache=TOY_CACHE)
+    return simulate(column_major, a, b, c, _SIDE, "ijk".index(inside), cache=TOY_CACHE)
 
 
 def _ranking(ranking: object) -> str:
