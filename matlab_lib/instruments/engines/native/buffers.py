@@ -1,45 +1,62 @@
-"""What a buffer is in compiled code, and how one of its elements is found, checked and counted."""
+"""What a buffer is in compiled code, and how one of its elements is found, checked and reported."""
 
 from typing import Any
 
+from llvmlite.ir import IRBuilder, Value
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
 from numba.core.imputils import RefType, iternext_impl
+from numba.core.typing.templates import Signature
 from numba.extending import lower_builtin, lower_cast, models, overload_classmethod, register_model
 from numba.np.arrayobj import intrin_alloc, populate_array
 
-from . import line_counters, lru
-from .build import MODEL, OWNER, PARALLEL, SELF, SHIFT
-from .reporting import INT, call, fault_if, header_word, is_checked, is_heard, leave_out, start_of, word
+from ....cache import FLOAT_BYTES
+from . import line_counters, lru, race_marks, status
+from .emitting import (
+    INT,
+    Values,
+    build_and_site,
+    call,
+    header_word,
+    instrumentation_of,
+    start_word,
+    status_word,
+)
+from .instrumentation import AccessModel
+from .iteration_marks import loop_words
+from .reporting import leave_out, stop_if_outside
 
 
 class BufferType(types.Array):
     """An array that is indexed as in C. Numba's own arrays test each index for being negative, to count it
     from the end, and that test stops LLVM from vectorising a loop."""
 
-    def __init__(self, ndim: int = 1, layout: Any = "C", dtype: Any = types.float32) -> None:
+    def __init__(self, ndim: int = 1, layout: Any = "C", dtype: types.Type = types.float32) -> None:
         super().__init__(dtype, ndim, layout, name=f"buffer({dtype}, {ndim}d, {layout})")
 
-    def copy(self, dtype: Any = None, ndim: Any = None, layout: Any = None, readonly: Any = None) -> Any:
-        plain = super().copy(dtype, ndim, layout, readonly)
+    def copy(self, *args: Any, **changes: Any) -> Any:
+        """Numba asks this for the type of a view. That is a buffer too, if it holds the same elements."""
+        plain = super().copy(*args, **changes)
         is_buffer = plain.dtype == self.dtype and plain.ndim > 0 and plain.mutable
         return BufferType(plain.ndim, plain.layout, plain.dtype) if is_buffer else plain
 
-    def unify(self, context: Any, other: Any) -> Any:
-        plain: Any = super().unify(context, other)
+    def unify(self, context: Any, other: types.Type) -> Any:
+        """The type of a variable that may hold either this or `other`, or None if there is none."""
+        plain = super().unify(context, other)
         return self.copy(layout=plain.layout) if plain and isinstance(other, BufferType) else plain
 
     @property
-    def iterator_type(self) -> Any:
-        return _IteratorType(self)
+    def iterator_type(self) -> "_BufferIteratorType":
+        return _BufferIteratorType(self)
 
 
-class _IteratorType(types.ArrayIterator):
-    pass
+class _BufferIteratorType(types.ArrayIterator):
+    """A type of our own, so that `for x in buffer` is lowered by `_next`."""
 
 
 register_model(BufferType)(models.ArrayModel)
-register_model(_IteratorType)(models.ArrayIterator)
+register_model(_BufferIteratorType)(models.ArrayIterator)
 
 
 @overload_classmethod(BufferType, "_allocate")
@@ -49,113 +66,148 @@ def _allocate(cls, size, align):  # type: ignore[no-untyped-def]  # Numba wants 
 
 
 @lower_cast(BufferType, types.Array)
-def _as_array(context: Any, builder: Any, given: Any, wanted: Any, value: Any) -> Any:
-    if not isinstance(wanted, BufferType):
+def _as_array(
+    context: BaseContext, builder: IRBuilder, given: types.Type, wanted: types.Type, value: Value
+) -> Value:
+    if not isinstance(wanted, BufferType):  # accesses to a plain array are not reported
         leave_out(builder, "unfollowed")
     return value
 
 
-@lower_builtin("iternext", _IteratorType)
+@lower_builtin("iternext", _BufferIteratorType)
 @iternext_impl(RefType.NEW)
-def _next(context: Any, builder: Any, sig: Any, args: list, result: Any) -> None:
+def _next(context: BaseContext, builder: IRBuilder, sig: Signature, args: Values, result: Any) -> None:
     iterator = context.make_helper(builder, sig.args[0], args[0])
     elements = Elements(context, builder, sig.args[0].array_type, iterator.array)
     index = builder.load(iterator.index)
-    result.set_valid(has_more := builder.icmp_signed("<", index, elements.shape[0]))
+    has_more = builder.icmp_signed("<", index, elements.shape[0])
+    result.set_valid(has_more)
     with builder.if_then(has_more):
         result.yield_(elements.get([index]))
         builder.store(builder.add(index, INT(1)), iterator.index)
 
 
 class Elements:
-    """Emits the code that reaches into one buffer."""
+    """Emits the code that reaches into one array, which is `value` and has the type `kind`.
 
-    def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
-        self.context, self.builder, self.kind = context, builder, kind
+    An index is a list with a value for each of the first axes. A vector's access has a `width` and a
+    `stride` as well, in elements.
+    """
+
+    def __init__(self, context: BaseContext, builder: IRBuilder, kind: types.Array, value: Value) -> None:
+        self.context, self.builder = context, builder
+        self.kind = kind
         self.array = context.make_array(kind)(context, builder, value)
-        self.shape = cgutils.unpack_tuple(builder, self.array.shape)
-        self.is_contiguous, self.itemsize = kind.layout == "C", kind.dtype.bitwidth // 8
+        self.shape: list[Value] = cgutils.unpack_tuple(builder, self.array.shape)
+        self.is_contiguous = kind.layout == "C"
+        self.itemsize = itemsize_of(kind)
 
     @property
-    def strides(self) -> list:
+    def strides(self) -> list[Value]:
+        """In bytes."""
         return cgutils.unpack_tuple(self.builder, self.array.strides)
 
-    def pointer(self, index: list) -> Any:
+    def pointer(self, index: Values) -> Value:
         """To the first element that begins with these indices."""
         builder = self.builder
         if not self.is_contiguous:
-            data, shape, strides = self.array.data, self.shape[: len(index)], self.strides[: len(index)]
+            data = self.array.data
+            shape, strides = self.shape[: len(index)], self.strides[: len(index)]
             return cgutils.get_item_pointer2(self.context, builder, data, shape, strides, "A", index)
+        # "nsw" and "inbounds" promise LLVM that nothing overflows, which it needs to know to vectorise.
         offset = index[0]
-        for axis, size in enumerate(self.shape[1:], 1):
-            offset = builder.mul(offset, size, flags=["nsw"])
-            offset = builder.add(offset, index[axis], flags=["nsw"]) if axis < len(index) else offset
+        for axis in range(1, self.kind.ndim):
+            offset = builder.mul(offset, self.shape[axis], flags=["nsw"])
+            if axis < len(index):
+                offset = builder.add(offset, index[axis], flags=["nsw"])
         return builder.gep(self.array.data, [offset], inbounds=True)
 
-    def get(self, index: list) -> Any:
+    def get(self, index: Values) -> Value:
         """An element, or with fewer indices a new reference to a row. The index has been checked."""
-        if len(index) == self.kind.ndim:
-            self.count(index)
+        given = len(index)
+        if given == self.kind.ndim:
+            self.report(index, is_write=False)
             return self.builder.load(self.pointer(index))
-        kind, rest = self.kind.copy(ndim=self.kind.ndim - len(index)), slice(len(index), None)
+        kind = self.kind.copy(ndim=self.kind.ndim - given)
         row = self.context.make_array(kind)(self.context, self.builder)
-        data, itemsize = self.pointer(index), INT(self.itemsize)
-        populate_array(row, data, self.shape[rest], self.strides[rest], itemsize, self.array.meminfo)
+        data = self.pointer(index)
+        shape, strides = self.shape[given:], self.strides[given:]
+        populate_array(row, data, shape, strides, INT(self.itemsize), self.array.meminfo)
         self.context.nrt.incref(self.builder, kind, row._getvalue())
         return row._getvalue()
 
-    def access(self, index: list, is_write: bool, stride: Any = None, width: int = 1) -> None:
-        self.check(index, is_write, stride, width)
-        self.count(index, is_write, stride, width)
-
-    def check(self, index: list, is_write: bool, stride: Any = None, width: int = 1) -> None:
-        """Each index against its own axis. None stands for a slice, and a vector runs along the only axis."""
+    def check(
+        self, index: list[Value | None], *, is_write: bool, stride: Value | None = None, width: int = 1
+    ) -> None:
+        """Stop the run unless each index is inside its own axis. None stands for a slice."""
         builder = self.builder
-        if not is_checked(builder):
+        if not instrumentation_of(builder).checks_bounds:
             return
-        outside = cgutils.false_bit
+        is_outside = cgutils.false_bit
         for at, size in zip(index, self.shape, strict=False):
-            outside = outside if at is None else builder.or_(outside, builder.icmp_unsigned(">=", at, size))
+            if at is not None:  # as an unsigned number, a negative index is huge, so one test finds both
+                is_outside = builder.or_(is_outside, builder.icmp_unsigned(">=", at, size))
         if width > 1:
-            reach = builder.smul_with_overflow(stride, INT(width - 1))
-            last = builder.add(index[0], builder.extract_value(reach, 0))
-            outside = builder.or_(outside, builder.extract_value(reach, 1))
-            outside = builder.or_(outside, builder.icmp_unsigned(">=", last, self.shape[0]))
-        where = [builder.ptrtoint(self.array.meminfo, INT), builder.ptrtoint(self.array.data, INT)]
-        where += [INT(self.itemsize), stride or INT(0)]
-        index = [at or INT(0) for at in index]
-        fault_if(self.context, builder, outside, is_write, where, index, self.shape, self.strides)
+            reach_and_overflow = builder.smul_with_overflow(stride, INT(width - 1))
+            last_lane = builder.add(index[0], builder.extract_value(reach_and_overflow, 0))
+            is_outside = builder.or_(is_outside, builder.extract_value(reach_and_overflow, 1))
+            is_outside = builder.or_(is_outside, builder.icmp_unsigned(">=", last_lane, self.shape[0]))
+        stop_if_outside(
+            self.context,
+            builder,
+            is_outside,
+            is_write=is_write,
+            meminfo=builder.ptrtoint(self.array.meminfo, INT),
+            view_start=builder.ptrtoint(self.array.data, INT),
+            itemsize=self.itemsize,
+            lane_stride=stride or INT(0),
+            index=[at or INT(0) for at in index],
+            shape=self.shape,
+            strides=self.strides,
+        )
 
-    def count(self, index: list, is_write: bool = False, stride: Any = None, width: int = 1) -> None:
-        builder = self.builder
-        if not is_heard(builder):
+    def report(self, index: Values, *, is_write: bool, stride: Value | None = None, width: int = 1) -> None:
+        """Tell the build's model, if it has one, of an access."""
+        context, builder = self.context, self.builder
+        model = instrumentation_of(builder).reports_to
+        if model is None:
             return
         if not isinstance(self.kind, BufferType):
             leave_out(builder, "unfollowed")
             return
-        start = builder.load(start_of(builder, self.array.meminfo))
-        shift, owner, own = (builder.load(header_word(builder, start, n)) for n in (SHIFT, OWNER, SELF))
-        real = builder.ptrtoint(self.pointer(index), INT)
-        address = builder.add(as_modelled(builder, real, self.itemsize), shift)
-        step = builder.mul(stride or INT(0), INT(4) if self.is_contiguous else self.strides[0])
-        build = builder.build
-        model = builder.load(word(builder, build.status, MODEL))
-        if build.mode != "watched":
-            loop = builder.ptrtoint(word(builder, build.status, PARALLEL), INT)
-            with builder.if_then(builder.icmp_signed("==", own, start)):  # NumPy's own copies have no header
-                if build.mode == "raced":
-                    args = [model, loop, address, step, INT(width), INT(int(is_write))]
-                    call(self.context, builder, line_counters.mark, args)
-                else:
-                    args = [model, INT(len(build.accounts)), owner, address, step, INT(width)]
-                    call(self.context, builder, line_counters.observe, [*args, loop if is_write else INT(0)])
-            build.accounts.append(builder.site)
-        elif width == 1:
-            call(self.context, builder, lru.touch, [model, owner, address])
-        else:
-            call(self.context, builder, lru.touch_lanes, [model, owner, address, step, INT(width)])
+        start = builder.load(start_word(builder, self.array.meminfo))
+        shift = builder.load(header_word(builder, start, status.SHIFT))
+        owner = builder.load(header_word(builder, start, status.OWNER))
+        start_in_header = builder.load(header_word(builder, start, status.SELF))
+        real_address = builder.ptrtoint(self.pointer(index), INT)
+        address = builder.add(scaled_to_floats(builder, real_address, self.itemsize), shift)
+        step = builder.mul(stride or INT(0), INT(FLOAT_BYTES) if self.is_contiguous else self.strides[0])
+        state = builder.load(status_word(builder, status.MODEL))
+
+        if model is AccessModel.CACHES:
+            if width == 1:
+                call(context, builder, lru.touch, [state, owner, address])
+            else:
+                call(context, builder, lru.touch_lanes, [state, owner, address, step, INT(width)])
+            return
+        # These builds go on where Numba's own routines have made a copy, which has no header.
+        loop = loop_words(builder)
+        lanes = [address, step, INT(width)]
+        with builder.if_then(builder.icmp_signed("==", start_in_header, start)):
+            if model is AccessModel.RACE_MARKS:
+                call(context, builder, race_marks.mark, [state, loop, *lanes, INT(int(is_write))])
+            else:
+                build, site = build_and_site(builder)
+                access = INT(len(build.access_sites))
+                build.access_sites.append(site)
+                writing = loop if is_write else INT(0)
+                call(context, builder, line_counters.observe, [state, access, owner, *lanes, writing])
 
 
-def as_modelled(builder: Any, address: Any, itemsize: int) -> Any:
-    """Every element takes four bytes in the model."""
-    return address if itemsize == 4 else builder.lshr(address, INT(1))
+def itemsize_of(kind: types.Array) -> int:
+    return kind.dtype.bitwidth // 8  # type: ignore[attr-defined]  # the elements are always numbers
+
+
+def scaled_to_floats(builder: IRBuilder, address: Value, itemsize: int) -> Value:
+    """Every element takes four bytes in the model, so the address of a float64 is halved."""
+    return address if itemsize == FLOAT_BYTES else builder.lshr(address, INT(1))

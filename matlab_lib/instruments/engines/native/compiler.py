@@ -1,130 +1,214 @@
-"""Turns a kernel and its helpers into machine code, and Numba's errors into one sentence."""
+"""Turns a kernel and its helpers into machine code, and a failure to do so into one sentence.
+
+Each function goes through Numba's own pipeline of passes, with two changes: rewriting.py edits it before its
+types are worked out, and lowering.py takes the place of the pass that emits LLVM's instructions.
+"""
 
 import inspect
 import os
 import re
 import warnings
+from functools import cache
 from types import CodeType, FunctionType
-from typing import Any
 
 import numba
 from numba import types
 from numba.core import compiler, typed_passes, untyped_passes
-from numba.core.compiler_machinery import register_pass
+from numba.core.compiler_machinery import PassManager, register_pass
+from numba.core.dispatcher import Dispatcher
 
-from ....errors import CompileError
-from ....kernels.naming import Kernel, name_of
+from .... import simd
+from ....errors import CompileError, CompilerFault, Place
+from ....kernels.naming import Kernel
 from ....parallel import is_prange
 from ...analysis import source
 from ...analysis.copies import Copier
 from .buffers import BufferType
-from .build import Build
-from .lowering import Lower
-from .rewriting import BUILD, Rewriting, silent
+from .build import ArgumentKinds, Build
+from .definitions import BUILD
+from .faults import compiler_fault, is_ours, may_give_verdict
+from .instrumentation import Instrumentation
+from .lowering import KernelLowering
+from .rewriting import Rewriting, silent_print
 from .simd_lowering import WIDTH_RULE
-from .snapshot import Kinds, Mode
-from .watching import WatchingLower
+from .watching import WatchingLowering
 
-_NUMBERS = {"int": types.int64, "float": types.float64}
+_NUMBER_TYPES = {"int": types.int64, "float": types.float64}
+_FILE_AND_LINE = re.compile(r'([^\s"/\\]+)(?:", line | \()(\d+)')  # as in `"a.py", line 3` or `a.py (3)`
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
-class _Lowering(typed_passes.NativeLowering):
+class _LoweringPass(typed_passes.NativeLowering):
     _name = "matlab_lib_lowering"
-    lowering_class = Lower
+    lowering_class = KernelLowering
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
-class _Watching(typed_passes.NativeLowering):
+class _WatchingPass(typed_passes.NativeLowering):
     _name = "matlab_lib_watching"
-    lowering_class = WatchingLower
+    lowering_class = WatchingLowering
 
 
 class _Pipeline(compiler.CompilerBase):
-    def define_pipelines(self) -> list:
-        is_watched = self.state.func_id.func.__globals__[BUILD].mode in ("watched", "profiled", "raced")
+    def define_pipelines(self) -> list[PassManager]:
+        build: Build = self.state.func_id.func.__globals__[BUILD]
+        is_watching = build.instrumentation.reports_to is not None
         manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        ours = {typed_passes.NativeLowering: _Watching if is_watched else _Lowering}
-        # One pass fuses operations on whole arrays, which would change the order of their accesses.
-        manager.passes = [
-            (ours.get(step, step), words)
-            for step, words in manager.passes
-            if not (is_watched and step is typed_passes.NopythonRewrites)
-        ]
+        passes = []
+        for step, description in manager.passes:
+            if step is typed_passes.NativeLowering:
+                step = _WatchingPass if is_watching else _LoweringPass
+            elif step is typed_passes.NopythonRewrites and is_watching:
+                continue  # it fuses operations on whole arrays, which changes the order of their accesses
+            passes.append((step, description))
+        manager.passes = passes
         manager.add_pass_after(Rewriting, untyped_passes.InlineClosureLikes)
         manager.finalize()
         return [manager]
 
+    @may_give_verdict
+    def compile_extra(self, function: FunctionType) -> object:
+        """Numba reports a helper's failure as a new error in its caller, so keep the one that tells why."""
+        try:
+            return super().compile_extra(function)
+        except Exception as error:
+            function.__globals__[BUILD].failures.append(error)
+            raise
 
-def compile_kernel(kernel: Kernel, kinds: Kinds, mode: Mode, name: str = "") -> Build:
-    build = Build(name or name_of(kernel), mode, has_float_lists=False)
+
+def build_kernel(kernel: Kernel, kinds: ArgumentKinds, instrumentation: Instrumentation, name: str) -> Build:
+    """A kernel that stores floats in `[0] * n` is right in Python, so it gets a second try with `[0.0]`."""
+    build = Build(name, instrumentation)
     try:
-        return _compiled(kernel, kinds, build)
-    except CompileError as error:
+        return _compile_or_explain(kernel, kinds, build)
+    except CompileError as first_error:
         if not build.wants_float_lists:
             raise
         try:
-            return _compiled(kernel, kinds, Build(build.name, mode, has_float_lists=True))
+            return _compile_or_explain(kernel, kinds, Build(name, instrumentation, has_float_lists=True))
+        except CompilerFault:
+            raise
         except CompileError:
-            raise error from None
+            raise first_error from None
 
 
-def _substitute(_: str, value: object) -> object:
-    return silent if value is print else numba.prange if is_prange(value) else value
-
-
-def _compiled(kernel: Kernel, kinds: Kinds, build: Build) -> Build:
-    functions: list[CodeType] = []
-
-    def jit(function: FunctionType) -> Any:
-        function.__module__ = None  # type: ignore[assignment]  # or Numba cannot link a recursive call
-        function.__globals__[BUILD] = build
-        options: Any = {
-            "boundscheck": build.mode not in ("fast", "metered"),
-            "no_cpython_wrapper": bool(functions),
-        }
-        options |= {name: value for name, value in vars(function)["options"].items() if name == "fastmath"}
-        build.root = build.root or function
-        functions.append(function.__code__)
-        options["no_cfunc_wrapper"] = True
-        return numba.njit(function, nogil=True, pipeline_class=_Pipeline, **options)
-
-    dispatcher = Copier(_substitute, detached=True, wrap=jit).kernel(kernel)
-    if not functions:
-        raise CompileError(f"{build.name} is not a plain Python function, so it cannot be compiled")
-    parameters = inspect.signature(dispatcher.py_func).parameters
-    build.names = list(parameters)
-    build.defaults = tuple(parameter.default for parameter in parameters.values())[len(kinds) :]
+def _compile_or_explain(kernel: Kernel, kinds: ArgumentKinds, build: Build) -> Build:
+    dispatchers = _jit_with_helpers(kernel, build)
     try:
-        given = [BufferType(kind) if isinstance(kind, int) else _NUMBERS[kind] for kind in kinds]
-        signature = (*given, *map(types.Omitted, build.defaults))
-        with warnings.catch_warnings(action="ignore"):
-            dispatcher.compile(signature)
+        _compile(dispatchers[0], kinds, build)
     except Exception as error:
-        raise build.refusal or _explain(build.name, error, functions) from None
-    build.result = dispatcher.overloads[signature]
-    build.reset()
+        explained = _explain(build, error, [each.py_func.__code__ for each in dispatchers])
+        raise explained from explained.__cause__  # only a fault has one: a reader is spared Numba's pages
     return build
 
 
-def _explain(name: str, error: Exception, functions: list[CodeType]) -> CompileError:
-    text = str(error)
-    reason = "it is outside the part of Python that Numba compiles"
+def _jit_with_helpers(kernel: Kernel, build: Build) -> list[Dispatcher]:
+    """Copy the kernel and its helpers, and put each copy under `numba.njit`. The kernel's comes first."""
+    dispatchers: list[Dispatcher] = []
+
+    def jit(function: FunctionType) -> Dispatcher:
+        function.__module__ = None  # type: ignore[assignment]  # or Numba cannot link a recursive call
+        function.__globals__[BUILD] = build
+        build.root = build.root or function
+        options = {
+            "nogil": True,
+            "boundscheck": build.instrumentation.checks_bounds,  # for the arrays that are not buffers
+            "no_cpython_wrapper": function is not build.root,  # wrappers take time to compile
+            "no_cfunc_wrapper": True,
+            "fastmath": vars(function)["options"].get("fastmath", False),  # from the reader's own decorator
+        }
+        dispatchers.append(numba.njit(function, pipeline_class=_Pipeline, **options))
+        return dispatchers[-1]
+
+    Copier(_substitute, detached=True, wrap=jit).kernel(kernel)
+    if not dispatchers:
+        raise CompileError(f"{build.name} is not a plain Python function, so it cannot be compiled")
+    return dispatchers
+
+
+def _substitute(_: str, value: object) -> object:
+    if value is print:
+        return silent_print
+    return numba.prange if is_prange(value) else value
+
+
+def _compile(dispatcher: Dispatcher, kinds: ArgumentKinds, build: Build) -> None:
+    parameters = inspect.signature(dispatcher.py_func).parameters
+    build.parameters = list(parameters)
+    build.defaults = tuple(parameter.default for parameter in parameters.values())[len(kinds) :]
+    given = [BufferType(kind) if isinstance(kind, int) else _NUMBER_TYPES[kind] for kind in kinds]
+    signature = (*given, *map(types.Omitted, build.defaults))
+    _hand_to_numba(dispatcher, signature)
+    result = dispatcher.overloads[signature]
+    build.result, build.entry_point = result, result.entry_point
+    # An override that Numba no longer calls raises nothing, and would leave a build that checks nothing.
+    if not build.places:
+        raise RuntimeError("Numba did not call our lowering")
+    if build.meter and not build.meter.assembly:
+        raise RuntimeError("Numba did not call our meter")
+
+
+@may_give_verdict
+def _hand_to_numba(dispatcher: Dispatcher, signature: tuple[types.Type, ...]) -> None:
+    with warnings.catch_warnings(action="ignore"):
+        dispatcher.compile(signature)
+
+
+def _explain(build: Build, error: Exception, functions: list[CodeType]) -> CompileError:
+    if build.refusal:
+        return build.refusal
+    for failure in [*build.failures, error]:
+        if is_ours(failure):
+            return compiler_fault(build.name, failure)
+    reason = _known_reason(str(error))
+    if not reason and (failure_of_control := _control_failure(build.instrumentation)):
+        return compiler_fault(build.name, failure_of_control)
+    reason = reason or "it is outside the part of Python that Numba compiles"
+    verdict = CompileError(f"{build.name} does not compile, because {reason}")
+    verdict.place = _first_place_in(str(error), functions)
+    return verdict
+
+
+def _known_reason(text: str) -> str | None:
     if WIDTH_RULE in text:
-        reason = WIDTH_RULE
-    elif undefined := re.search(r"name '\w+' is not defined", text):
-        reason = undefined[0]
-    elif "yield in a closure" in text:
-        reason = "a generator expression needs to be written as a loop"
-    elif "scipy" in text.lower() and "required" in text:
-        reason = "Numba needs SciPy for @ and np.dot (pip install scipy)"
-    refusal = CompileError(f"{name} does not compile, because {reason}")
-    for filename, line in re.findall(r'([^\s"/\\]+)(?:", line | \()(\d+)', text):
+        return WIDTH_RULE
+    if undefined := re.search(r"name '\w+' is not defined", text):
+        return undefined[0]
+    if "yield in a closure" in text:
+        return "a generator expression needs to be written as a loop"
+    if "scipy" in text.lower() and "required" in text:
+        return "Numba needs SciPy for @ and np.dot (pip install scipy)"
+    return None
+
+
+@cache
+def _control_failure(instrumentation: Instrumentation) -> Exception | None:
+    """What compiling a kernel that is known to be good raises, if anything.
+
+    Numba can also fail with none of our functions running, as when it calls an override of ours with new
+    arguments, or ignores a type that we registered. That looks like a verdict, until this fails as well.
+    """
+    build = Build("control", instrumentation)
+    # Copier leaves the library's own functions alone unless their globals look like a reader's.
+    control = FunctionType(_control.__code__, {"simd": simd})
+    try:
+        _compile(_jit_with_helpers(control, build)[0], (1, "int"), build)
+    except Exception as error:
+        return error
+    return None
+
+
+def _control(a: list[float], n: int) -> None:
+    for i in range(n):
+        a[i] += simd.lane_sum(simd.load(a, i, 2))
+
+
+def _first_place_in(text: str, functions: list[CodeType]) -> Place | None:
+    """The first source line that Numba's message names and that lies in one of these functions."""
+    for filename, number in _FILE_AND_LINE.findall(text):
         for code in functions:
-            lines = [number for *_, number in code.co_lines() if number]
-            if os.path.basename(code.co_filename).endswith(filename) and min(lines) <= int(line) <= max(
-                lines
-            ):
-                refusal.place = source.place(code, int(line))
-                return refusal
-    return refusal
+            lines = [line for *_, line in code.co_lines() if line]
+            is_in_file = os.path.basename(code.co_filename).endswith(filename)
+            if is_in_file and min(lines) <= int(number) <= max(lines):
+                return source.place(code, int(number))
+    return None

@@ -1,4 +1,4 @@
-"""Runs the builds that report each access, and reads out what they found."""
+"""Calls a build that reports each access: sets up the model that it reports to, and reads out the result."""
 
 import ctypes
 import threading
@@ -14,75 +14,81 @@ from ....errors import DataRace
 from ...analysis.arguments import Arguments
 from ...analysis.memory import Layout
 from ..probe import LeftOut, LineCounts, Tally
-from . import line_counters, lru, worker
-from .build import HEADER, MODEL, OWNER, PARALLEL, SELF, SHIFT, Build
+from . import iteration_marks, lru, race_marks, status, worker
+from .build import Build
+from .instrumentation import AccessModel
 from .line_counters import LineCounters
+
+_PROGRESS_SECONDS = 0.2
 
 
 def count(
-    code: Build, arguments: Arguments, caches: Sequence[Cache]
-) -> tuple[Sequence[Tally | LineCounts], list[LeftOut]]:
-    layout = _lay_out(arguments, caches[0].line_floats)
-    names = dict(enumerate(memory.name for memory in arguments.memories))
-    names |= enumerate(code.made, len(code.names))
-    states = [lru.new_state(cache, layout.end * FLOAT_BYTES) for cache in caches]
-    code.status[MODEL] = states[0].ctypes.data
-    for word in code.gaps.values():
-        word[0] = 0
+    build: Build, arguments: Arguments, caches: Sequence[Cache]
+) -> tuple[list[Tally] | list[LineCounts], list[LeftOut]]:
+    """The counts, by level or by source line, and what they leave out."""
+    states = _set_up_caches(build, arguments, caches)
+    names = dict(enumerate(memory.name for memory in arguments.memories)) | build.made_by_owner
+    for flag in build.gaps.values():
+        flag[0] = 0
     counts: list[Tally] | list[LineCounts]
-    if code.mode == "profiled":
-        books = LineCounters(caches, states, len(code.accounts), max(names, default=0) + 1)
-        with _telling_turns(code):
-            code(*arguments.views)
-        counts = list(books.entries(code, names))
+    if build.instrumentation.reports_to is AccessModel.LINE_COUNTERS:
+        counters = LineCounters(build, caches, states, owners=max(names, default=0) + 1)
+        with _telling_progress(build):
+            build(*arguments.views)
+        counts = list(counters.read(names))
     else:
         for near, far in pairwise(states):
             near[lru.NEXT] = far.ctypes.data
-        code(*arguments.views)
-        counts = [
-            Tally(
-                int(s[lru.ACCESSES]),
-                int(s[lru.EVICTIONS]),
-                Counter({name: int(s[lru.MISSES + n]) for n, name in names.items()}),
-            )
-            for s in states
-        ]
-    return counts, [gap for gap, word in code.gaps.items() if word[0]]
+        build(*arguments.views)
+        counts = [_tally(state, names) for state in states]
+    return counts, [gap for gap, flag in build.gaps.items() if flag[0]]
 
 
-def _lay_out(arguments: Arguments, line_floats: int) -> Layout:
-    """The arguments must be copies, which have room for a header."""
-    layout = Layout(line_floats)
-    for owner, memory in enumerate(arguments.memories):
-        layout.add(memory)
-        start = memory.values.ctypes.data
-        header = (ctypes.c_int64 * HEADER).from_address(start - 8 * HEADER)
-        header[SHIFT], header[OWNER], header[SELF] = layout.start[memory] * FLOAT_BYTES - start, owner, start
-    return layout
-
-
-def find_races(code: Build, arguments: Arguments) -> object:
-    """Call a raced build."""
-    state = lru.new_state(TOY_CACHE, _lay_out(arguments, TOY_CACHE.line_floats).end * FLOAT_BYTES)
-    marks = np.zeros(2 * line_counters.MARKED, np.int64)  # only the pages that are used come to exist
-    code.status[MODEL], state[lru.NEXT] = state.ctypes.data, marks.ctypes.data
-    returned = code(*arguments.views)
-    if code.status[PARALLEL + line_counters.HAS_RACE]:
+def find_races(build: Build, arguments: Arguments) -> object:
+    """What the kernel returns, unless it has a data race."""
+    (state,) = _set_up_caches(build, arguments, [TOY_CACHE])  # any will do: it only gives out addresses
+    marks = race_marks.new_marks()
+    state[lru.NEXT] = marks.ctypes.data
+    returned = build(*arguments.views)
+    if build.status.words[status.PARALLEL + iteration_marks.HAS_RACE]:
         raise DataRace(
             "Data race: two turns of a parallel loop touch one element, and one of them writes it."
         )
     return returned
 
 
+def _set_up_caches(build: Build, arguments: Arguments, caches: Sequence[Cache]) -> list[np.ndarray]:
+    """Give each argument its modelled address. They must be copies, which have room for a header."""
+    layout = Layout(caches[0].line_floats)
+    for owner, memory in enumerate(arguments.memories):
+        layout.add(memory)
+        start = memory.values.ctypes.data
+        header_start = start - status.HEADER_WORDS * status.WORD_BYTES
+        header = (ctypes.c_int64 * status.HEADER_WORDS).from_address(header_start)
+        header[status.SHIFT] = layout.start[memory] * FLOAT_BYTES - start
+        header[status.OWNER] = owner
+        header[status.SELF] = start
+    states = [lru.new_state(cache, free_address=layout.end * FLOAT_BYTES) for cache in caches]
+    build.status.words[status.MODEL] = states[0].ctypes.data
+    return states
+
+
+def _tally(state: np.ndarray, names: dict[int, str]) -> Tally:
+    misses = Counter({name: int(state[lru.MISSES + owner]) for owner, name in names.items()})
+    return Tally(accesses=int(state[lru.ACCESSES]), evictions=int(state[lru.EVICTIONS]), misses=misses)
+
+
 @contextmanager
-def _telling_turns(code: Build) -> Iterator[None]:
+def _telling_progress(build: Build) -> Iterator[None]:
+    """Machine code runs without the GIL, so another thread can read its count of iterations meanwhile."""
     is_over = threading.Event()
 
     def tell() -> None:
-        while not is_over.wait(0.2):
-            worker.tell(code.turned)
+        while not is_over.wait(_PROGRESS_SECONDS):
+            worker.tell(build.status.iterations)
 
-    (teller := threading.Thread(target=tell)).start()
+    teller = threading.Thread(target=tell)
+    teller.start()
     try:
         yield
     finally:

@@ -1,13 +1,11 @@
 """What a profiled build calls on each access: the caches, and beside them the models that explain a miss.
 
-Those are a fully associative twin of each level, a TLB, and a cache so large that it misses only first
-touches. Each access in the code has an account for each buffer.
-
-A raced build calls `mark` instead. Both follow a parallel loop with `enter`, `turn` and `leave`.
+Those are a fully associative twin of each level, a TLB, and a cache so large that it misses only on a first
+touch. The counts go into accounts. Each access in the code has one for each buffer, since a helper's access
+may be to a different buffer on each call.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numba.extending import register_jitable
@@ -17,157 +15,166 @@ from ....parallel import MODELLED_THREADS
 from ...analysis.limits import LEVELS
 from ..probe import LineCounts
 from . import lru
-from .lru import at, line_of, use
+from .build import Build
+from .emitting import MachineWords, words_at
+from .iteration_marks import COUNT, CURRENT, FIRST, MAX_MARKS, PRIVATE
+from .lru import line_of, use
+from .status import WORD_BYTES
 
-if TYPE_CHECKING:
-    from .build import Build
+# The directory, through which machine code finds all the rest. The first level's lru.NEXT is its address.
+ACCOUNTS = 0  # the address of the accounts, which are indexed by [access, owner]
+OWNERS = 1  # how many there are
+SLOT_USE = 2  # an address. At the position of each first-level slot: its parts used, and who fetched it
+TLB_STATE = 3  # an address
+SEEN_STATE = 4  # the address of the cache that misses only on a first touch
+WRITERS = 5  # an address. For each cache line: the first iteration of this parallel loop to write to it
+DEPTH = 6  # how many levels there are
+STATES = 7  # from here on, two addresses for each level: its own state, and its twin's
 
-# The table, which the first level's NEXT points to. It ends with the addresses of each level and of its twin.
-ACCOUNTS, OWNERS, SLOTS, PAGES, SEEN, WRITERS, DEPTH, CACHES = range(8)
-# An account. It ends with the misses of each level and of its twin.
-ACCESSES, USED, JUMPS, LAST, STRIDE, VOTES, FIRST, PAGE_MISSES, SHARED, MISSES = range(10)
-ACCOUNT = MISSES + 2 * LEVELS
-# A parallel loop's words. Turns are numbered through the whole run, and TURN is 0 outside such a loop.
-TURN, FIRST_TURN, COUNT, LAST_TURN, PRIVATE, HAS_RACE = range(6)
-MARKED = 2**22  # elements, or lines, that can be followed through a parallel loop
-_NEAR = 2 * FLOAT_BYTES
+# The words of an account.
+ACCESSES = 0
+PARTS_USED = 1  # of the cache lines that it fetched, by any access, before they were evicted
+JUMPS = 2  # its first-level misses that were far from the access before
+LAST_ADDRESS = 3
+STRIDE, VOTES = 4, 5  # the usual length of a jump so far, and its lead over all other lengths
+FIRST_TOUCHES = 6
+TLB_MISSES = 7
+SHARED_WRITES = 8  # to a cache line that another modelled thread had written
+MISSES = 9  # from here on, two counts for each level: its own, and its twin's
+ACCOUNT_WORDS = MISSES + 2 * LEVELS
+
+_MAX_PARTS = 32  # a cache line's use is kept as one bit for each float, or for each 32nd of a longer line
+_NEAR_BYTES = 2 * FLOAT_BYTES
+_SPARE_LINES, _MAX_SEEN_LINES = 2**16, 2**22
 
 
 class LineCounters:
-    def __init__(self, caches: Sequence[Cache], states: list[np.ndarray], accesses: int, owners: int) -> None:
-        first = caches[0]
-        self.depth, self.parts = len(caches), min(first.line_floats, 32)
-        self.accounts = np.zeros((accesses, owners, ACCOUNT), np.int64)
-        lines = min(2 * int(states[0][lru.FREE_ADDRESS]) // first.line_bytes + 2**16, 2**22)
-        twins = [lru.new_state(Cache(cache.size_bytes, cache.line_bytes)) for cache in caches]
-        self._kept = [
-            # Beside each slot: the parts of its line used, and who fetched it.
-            np.zeros(len(states[0]), np.int64),
-            np.zeros(MARKED, np.int64),  # for each line: the first turn to write it
-            lru.new_state(TLB),
-            lru.new_state(Cache(lines * first.line_bytes, first.line_bytes, 1)),
-            *(state for pair in zip(states, twins, strict=True) for state in pair),
-        ]
-        slots, writers, pages, seen, *levels = (state.ctypes.data for state in self._kept)
-        self._table = np.array(
-            [self.accounts.ctypes.data, owners, slots, pages, seen, writers, self.depth, *levels]
-        )
-        states[0][lru.NEXT] = self._table.ctypes.data
+    """The memory for one run. Making it hooks it on to the first of `states`, one for each of `caches`."""
 
-    def entries(self, code: "Build", names: dict[int, str]) -> Iterator[LineCounts]:
-        for site in dict.fromkeys(code.accounts):
+    def __init__(self, build: Build, caches: Sequence[Cache], states: list[np.ndarray], owners: int) -> None:
+        self._build = build
+        self._depth = len(caches)
+        self._parts = min(caches[0].line_floats, _MAX_PARTS)
+        self._accounts = np.zeros((len(build.access_sites), owners, ACCOUNT_WORDS), np.int64)
+
+        line_bytes = caches[0].line_bytes
+        argument_bytes = int(states[0][lru.FREE_ADDRESS])
+        seen_lines = min(2 * argument_bytes // line_bytes + _SPARE_LINES, _MAX_SEEN_LINES)
+        self._arrays = {  # kept here, since the directory holds only their addresses
+            ACCOUNTS: self._accounts,
+            SLOT_USE: np.zeros(len(states[0]), np.int64),
+            TLB_STATE: lru.new_state(TLB),
+            SEEN_STATE: lru.new_state(Cache(seen_lines * line_bytes, line_bytes, 1)),
+            WRITERS: np.zeros(MAX_MARKS, np.int64),
+        }
+        for level, cache in enumerate(caches):
+            self._arrays[STATES + 2 * level] = states[level]
+            self._arrays[STATES + 2 * level + 1] = lru.new_state(Cache(cache.size_bytes, cache.line_bytes))
+
+        self._directory = np.zeros(STATES + 2 * self._depth, np.int64)
+        self._directory[OWNERS] = owners
+        self._directory[DEPTH] = self._depth
+        for position, array in self._arrays.items():
+            self._directory[position] = array.ctypes.data
+        states[0][lru.NEXT] = self._directory.ctypes.data
+
+    def read(self, names: dict[int, str]) -> Iterator[LineCounts]:
+        """The counts for each source line and each buffer that it touched. `names` is by owner."""
+        for site in dict.fromkeys(self._build.access_sites):
+            is_at_site = np.equal(self._build.access_sites, site)
             for owner, name in names.items():
-                accounts = self.accounts[np.equal(code.accounts, site), owner]
-                total = accounts.sum(axis=0).tolist()
-                if total[ACCESSES]:
-                    misses = total[MISSES : MISSES + 2 * self.depth]
-                    yield LineCounts(
-                        code.lines[site],
-                        code.sites[site],
-                        name,
-                        total[ACCESSES],
-                        tuple(misses[::2]),
-                        tuple(misses[1::2]),
-                        total[PAGE_MISSES],
-                        total[FIRST],
-                        total[USED] / (self.parts * misses[0]) if misses[0] else 1.0,
-                        total[JUMPS],
-                        int(accounts[accounts[:, JUMPS].argmax(), STRIDE]) // FLOAT_BYTES,
-                        total[SHARED],
-                    )
+                accounts = self._accounts[is_at_site, owner]
+                if accounts[:, ACCESSES].any():
+                    yield self._added_up(accounts, site, name)
+
+    def _added_up(self, accounts: np.ndarray, site: int, buffer: str) -> LineCounts:
+        total = accounts.sum(axis=0).tolist()
+        misses = total[MISSES : MISSES + 2 * self._depth]
+        parts_fetched = self._parts * misses[0]
+        jumpiest = accounts[accounts[:, JUMPS].argmax()]
+        return LineCounts(
+            file_line=self._build.file_lines[site],
+            place=self._build.places[site],
+            buffer=buffer,
+            accesses=total[ACCESSES],
+            misses=tuple(misses[::2]),
+            any_slot_misses=tuple(misses[1::2]),
+            tlb_misses=total[TLB_MISSES],
+            first_touches=total[FIRST_TOUCHES],
+            used=total[PARTS_USED] / parts_fetched if parts_fetched else 1.0,
+            jumps=total[JUMPS],
+            stride=int(jumpiest[STRIDE]) // FLOAT_BYTES,
+            shared_writes=total[SHARED_WRITES],
+        )
 
 
 def observe(state: int, access: int, owner: int, address: int, step: int, width: int, writing: int) -> None:
-    """`writing` is the address of the parallel loop's words for a write, and 0 for a read."""
-    s = at(state)
-    table = at(s[lru.NEXT])
-    account = table[ACCOUNTS] + 8 * ACCOUNT * (access * table[OWNERS] + owner)
-    mine, slots, previous, slot = at(account), at(table[SLOTS]), -1, 0
+    """Compiled into the kernel, for an access to `width` elements that are `step` bytes apart.
+
+    `writing` is 0 for a read. For a write, it is the address of the parallel loop's words.
+    """
+    cache = words_at(state)
+    directory = words_at(cache[lru.NEXT])
+    account_address = directory[ACCOUNTS] + WORD_BYTES * ACCOUNT_WORDS * (access * directory[OWNERS] + owner)
+    account = words_at(account_address)
+    slot_use = words_at(directory[SLOT_USE])
+    previous = -1
+    slot = 0
     for _ in range(width):
-        line = line_of(s, address)
-        if line != previous:
-            mine[ACCESSES] += 1
-            pages, twin = at(table[PAGES]), at(table[CACHES + 1])
-            mine[PAGE_MISSES] += use(pages, 0, line_of(pages, address)) < 0
-            mine[MISSES + 1] += use(twin, 0, line) < 0
-            loop, first = at(writing), at(table[WRITERS])
-            if writing and loop[TURN] and address < loop[PRIVATE] and line < MARKED:
-                if first[line] < loop[FIRST_TURN]:
-                    first[line] = loop[TURN]
-                mine[SHARED] += _thread(loop, first[line]) != _thread(loop, loop[TURN])
-            slot = use(s, 0, line)
-            if slot < 0:
+        line = line_of(cache, address)
+        if line != previous:  # neighbouring lanes in one cache line count as one access
+            account[ACCESSES] += 1
+            tlb, twin = words_at(directory[TLB_STATE]), words_at(directory[STATES + 1])
+            account[TLB_MISSES] += use(tlb, 0, line_of(tlb, address)) < 0
+            account[MISSES + 1] += use(twin, 0, line) < 0
+
+            # False sharing: would another thread have written to this line too?
+            loop, writers = words_at(writing), words_at(directory[WRITERS])
+            if writing and loop[CURRENT] and address < loop[PRIVATE] and line < MAX_MARKS:
+                if writers[line] < loop[FIRST]:
+                    writers[line] = loop[CURRENT]
+                account[SHARED_WRITES] += _thread_of(loop, writers[line]) != _thread_of(loop, loop[CURRENT])
+
+            slot = use(cache, 0, line)
+            if slot < 0:  # a miss: none of the new line is used yet, and this account fetched it
                 slot = -slot
-                slots[slot], slots[slot + 1] = 0, account
-                _missed(s[lru.NEXT], account, address, line)
-        part = (address - line * s[lru.LINE_BYTES]) // FLOAT_BYTES
-        if s[lru.LINE_BYTES] > 32 * FLOAT_BYTES:
-            part = part * 32 * FLOAT_BYTES // s[lru.LINE_BYTES]
-        if not slots[slot] >> part & 1:
-            slots[slot] |= 1 << part
-            at(slots[slot + 1])[USED] += 1
-        mine[LAST], previous = address, line
+                slot_use[slot], slot_use[slot + 1] = 0, account_address
+                _count_miss(cache[lru.NEXT], account_address, address, line)
+
+        # The first use of each part of a line is credited to the account that fetched the line.
+        part = (address - line * cache[lru.LINE_BYTES]) // FLOAT_BYTES
+        if cache[lru.LINE_BYTES] > _MAX_PARTS * FLOAT_BYTES:
+            part = part * _MAX_PARTS * FLOAT_BYTES // cache[lru.LINE_BYTES]
+        if not (slot_use[slot] >> part) & 1:
+            slot_use[slot] |= 1 << part
+            words_at(slot_use[slot + 1])[PARTS_USED] += 1
+        account[LAST_ADDRESS] = address
+        previous = line
         address += step
 
 
 @register_jitable(error_model="numpy")
-def _missed(table_address: int, account: int, address: int, line: int) -> None:
-    table, mine = at(table_address), at(account)
-    mine[MISSES] += 1
-    mine[FIRST] += use(at(table[SEEN]), 0, line) < 0
-    jump = abs(address - mine[LAST])
-    if jump > _NEAR:
-        mine[JUMPS] += 1
-        if not mine[VOTES]:  # Boyer and Moore's vote finds the majority in one pass
-            mine[STRIDE] = jump
-        mine[VOTES] += 1 if jump == mine[STRIDE] else -1
-    for level in range(1, table[DEPTH]):
-        real, twin = at(table[CACHES + 2 * level]), at(table[CACHES + 2 * level + 1])
-        mine[MISSES + 2 * level + 1] += use(twin, 0, line_of(twin, address)) < 0
-        if use(real, 0, line_of(real, address)) > 0:
+def _count_miss(directory_address: int, account_address: int, address: int, line: int) -> None:
+    """After a miss in the first level: note how far the access jumped, and try the other levels."""
+    directory, account = words_at(directory_address), words_at(account_address)
+    account[MISSES] += 1
+    account[FIRST_TOUCHES] += use(words_at(directory[SEEN_STATE]), 0, line) < 0
+    jump = abs(address - account[LAST_ADDRESS])
+    if jump > _NEAR_BYTES:
+        account[JUMPS] += 1
+        if not account[VOTES]:  # Boyer and Moore's vote finds the majority in one pass
+            account[STRIDE] = jump
+        account[VOTES] += 1 if jump == account[STRIDE] else -1
+    for level in range(1, directory[DEPTH]):
+        cache = words_at(directory[STATES + 2 * level])
+        twin = words_at(directory[STATES + 2 * level + 1])
+        account[MISSES + 2 * level + 1] += use(twin, 0, line_of(twin, address)) < 0
+        if use(cache, 0, line_of(cache, address)) > 0:
             break
-        mine[MISSES + 2 * level] += 1
+        account[MISSES + 2 * level] += 1
 
 
 @register_jitable(error_model="numpy", forceinline=True)
-def _thread(loop: Any, turn: int) -> int:
-    return ((turn - loop[FIRST_TURN] + 1) * MODELLED_THREADS - 1) // loop[COUNT]
-
-
-def mark(state: int, words: int, address: int, step: int, width: int, is_write: int) -> None:
-    """Each element remembers the last turn to write it, and the first turn of this loop to read it."""
-    loop, marks = at(words), at(at(state)[lru.NEXT])
-    turn, first = loop[TURN], loop[FIRST_TURN]
-    if not turn or address >= min(loop[PRIVATE], FLOAT_BYTES * MARKED - abs(step) * width):
-        return
-    for lane in range(width):
-        writer = (address + lane * step) // FLOAT_BYTES * 2
-        if first <= marks[writer] < turn or (is_write and first <= marks[writer + 1] < turn):
-            loop[HAS_RACE] = 1
-        if is_write:
-            marks[writer] = turn
-        elif marks[writer + 1] < first:
-            marks[writer + 1] = turn
-
-
-# Each of these is given whether this is the outermost parallel loop, and gives that back.
-
-
-def enter(words: int, is_outermost: int, count: int, state: int) -> int:
-    loop = at(words)
-    if loop[TURN]:
-        return 0
-    loop[FIRST_TURN], loop[COUNT], loop[PRIVATE] = loop[LAST_TURN] + 1, count, at(state)[lru.FREE_ADDRESS]
-    return 1
-
-
-def turn(words: int, is_outermost: int, count: int, state: int) -> int:
-    if is_outermost:
-        at(words)[TURN] = at(words)[LAST_TURN] = at(words)[LAST_TURN] + 1
-    return is_outermost
-
-
-def leave(words: int, is_outermost: int, count: int, state: int) -> int:
-    if is_outermost:
-        at(words)[TURN] = 0
-    return 0
+def _thread_of(loop: MachineWords, iteration: int) -> int:
+    """The modelled thread that would run it, if each took one chunk of the loop."""
+    return ((iteration - loop[FIRST] + 1) * MODELLED_THREADS - 1) // loop[COUNT]

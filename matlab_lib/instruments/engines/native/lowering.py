@@ -1,183 +1,240 @@
-"""Numba's code generator, except that it indexes our way, divides as Python does, and counts turns."""
+"""Numba's code generator, except that it indexes buffers our way and adds what the build watches.
+
+Numba calls `pre_lower` for each function, `pre_block` for each block, `lower_inst` for each statement and
+`lower_expr` for each expression. Each of ours takes the cases that concern it, and leaves the rest to Numba.
+"""
 
 import operator
-from typing import Any, NoReturn
+from typing import NoReturn
 
+from llvmlite.ir import Value
 from numba import types
-from numba.core import analysis, callconv, cgutils, ir, lowering
+from numba.core import analysis, callconv, cgutils, ir
+from numba.core.lowering import Lower
 
 from ....errors import CompileError, KernelError
 from .allocation import copy
 from .buffers import BufferType, Elements
-from .forking import fork, mark
-from .meter import Meter, line_scope, mark_site
+from .build import Build
+from .definitions import BUILD, attribute_name, index_of, is_expr, known_value
+from .emitting import attach
+from .faults import may_give_verdict
+from .forking import fork
+from .iteration_marks import IterationMarker
+from .meter import Meter, add_line_table, label_instructions
 from .pranges import ParallelLoop, parallel_loops
-from .reporting import spend_a_turn
-from .rewriting import BUILD, callee, definition
+from .reporting import count_iteration
 from .simd_lowering import VectorType
 
-MIXED_LIST = "it stores fractions in a list or dict of whole numbers. Start from 0.0, not 0"
-_DIVISIONS = {getattr(operator, i + name) for name in ("truediv", "floordiv", "mod") for i in ("", "i")}
+Store = ir.SetItem | ir.StaticSetItem  # `x[i] = ...`
+
+_MIXED_LIST = "it stores fractions in a list or dict of whole numbers. Start from 0.0, not 0"
+_DIVISIONS = {
+    getattr(operator, name) for name in ("truediv", "itruediv", "floordiv", "ifloordiv", "mod", "imod")
+}
 
 
-class Lower(lowering.Lower):
-    is_lifted = False  # this is the body of a parallel loop
+class KernelLowering(Lower):
+    is_lifted = False  # it is lowering the body of a parallel loop, for forking.py
 
     def pre_lower(self) -> None:
         super().pre_lower()
-        self.build = self.builder.build = self.func_ir.func_id.func.__globals__[BUILD]
-        headers = [self.firstblk, *analysis.compute_cfg_from_blocks(self.func_ir.blocks).loops()]
-        is_counted = self.build.mode in ("checked", "profiled", "raced")
-        self.turning = [self.blocks[label] for label in headers] if is_counted else []
-        self.scope = line_scope(self.builder) if self.build.mode == "metered" else None
-        if self.scope and self.func_ir.func_id.func is self.build.root:
-            self.build.meter = Meter(self.library)
-        self.locate(self.func_ir.loc.line)
-        self.loops, strays = ([], []) if self.is_lifted else parallel_loops(self.func_ir, self.fndesc.typemap)
-        for stray in strays:  # its turns would be neither shared nor searched for races
-            self.locate(stray.loc.line)
+        function = self.func_ir.func_id.func
+        self.build: Build = function.__globals__[BUILD]
+        self.instrumentation = self.build.instrumentation
+        # A call counts as an iteration too, so that endless recursion is stopped.
+        self.counted_labels = [self.firstblk, *analysis.compute_cfg_from_blocks(self.blocks).loops()]
+        self.marker = IterationMarker(self.context, self.builder)
+        if self.instrumentation.counts_blocks:
+            self.line_table = add_line_table(self.builder)
+            if function is self.build.root:  # the helpers are linked into the kernel's library
+                self.build.meter = Meter(self.library)
+        self.move_to_line(self.func_ir.loc.line)
+        self.parallel_loops = [] if self.is_lifted else self.find_parallel_loops()
+        if self.parallel_loops:
+            self.build.is_parallel = True
+
+    def find_parallel_loops(self) -> list[ParallelLoop]:
+        loops, strays = parallel_loops(self.func_ir, self.fndesc.typemap)
+        if strays:  # their iterations would be neither shared nor searched for races
+            self.move_to_line(strays[0].loc.line)
             self.refuse("does not compile, because a prange must come straight after the `in` of a `for`")
-        self.build.is_parallel |= bool(self.loops)
-        self.outermost: dict[int, Any] = {}  # by header: a word that is set while no other is around it
+        return loops
 
-    def enter(self, loop: ParallelLoop) -> None:
-        self.build.doubt = self.build.doubt or loop.doubt
-        if loop.obstacle:
-            self.build.obstacle = KernelError(f"Threads cannot share this loop, because {loop.obstacle}.")
-            self.build.obstacle.place = self.build.sites[self.builder.site]
-        if self.build.mode in ("profiled", "raced"):
-            mark(self, loop, "enter")
-        elif self.build.mode in ("fast", "checked") and not loop.obstacle:
-            fork(self, loop)
-
-    def locate(self, line: int) -> None:
-        self.builder.site = self.build.site(self.func_ir.func_id.code, line)
-        if self.scope:
-            mark_site(self.builder, self.scope)
-
-    def pre_block(self, block: Any) -> None:
-        super().pre_block(block)
-        if any(block is header for header in self.turning):
-            self.locate(block.terminator.loc.line)
-            spend_a_turn(self.context, self.builder)
-        for loop in self.loops if self.build.mode in ("profiled", "raced") else ():
-            if block is self.blocks[loop.header]:
-                mark(self, loop, "turn")
-            elif any(block is self.blocks[label] for label in loop.exits):
-                mark(self, loop, "leave")
+    def move_to_line(self, line: int) -> None:
+        """What is emitted from now on comes from this source line."""
+        self.site = self.build.site(self.func_ir.func_id.code, line)
+        attach(self.builder, self.build, self.site)
+        if self.instrumentation.counts_blocks:
+            label_instructions(self.builder, self.line_table, self.site)
 
     def refuse(self, message: str) -> NoReturn:
         self.build.refusal = CompileError(f"{self.build.name} {message}")
-        self.build.refusal.place = self.build.sites[self.builder.site]
+        self.build.refusal.place = self.build.places[self.site]
         raise self.build.refusal
 
-    def elements(self, variable: Any) -> Elements | None:
-        """Those of a buffer, or of the buffer that a method belongs to."""
+    def pre_block(self, block: ir.Block) -> None:
+        super().pre_block(block)
+        label = next(label for label, each in self.blocks.items() if each is block)
+        if self.instrumentation.counts_iterations and label in self.counted_labels:
+            self.move_to_line(block.terminator.loc.line)
+            count_iteration(self.context, self.builder)
+        if self.instrumentation.marks_iterations:
+            for loop in self.parallel_loops:
+                if label == loop.header:
+                    self.marker.begin_iteration(loop.header)
+                elif label in loop.exits:
+                    self.marker.leave(loop.header)
+
+    def lower_inst(self, inst: ir.Stmt) -> None:
+        self.move_to_line(inst.loc.line)
+        for loop in self.parallel_loops:
+            if any(inst is self.blocks[label].terminator for label in loop.entries):
+                self.enter_parallel_loop(loop)
+        if isinstance(inst, Store):
+            self.lower_store(inst)
+        else:
+            self.statement_by_numba(inst)
+
+    def enter_parallel_loop(self, loop: ParallelLoop) -> None:
+        self.build.race_warning = self.build.race_warning or loop.race_warning
+        if loop.obstacle:
+            self.build.obstacle = KernelError(f"Threads cannot share this loop, because {loop.obstacle}.")
+            self.build.obstacle.place = self.build.places[self.site]
+        if self.instrumentation.marks_iterations:
+            kind, value = self.typeof(loop.iterator), self.loadvar(loop.iterator)
+            iterator = self.context.make_helper(self.builder, kind, value)
+            self.marker.enter(loop.header, count=self.builder.load(iterator.count))
+        elif self.instrumentation.shares_loops and not loop.obstacle:
+            inner = type(self)(self.context, self.library, self.fndesc, self.func_ir, metadata=self.metadata)
+            inner.is_lifted = True
+            fork(self, inner, loop)
+
+    def lower_store(self, store: Store) -> None:
+        target, given = self.typeof(store.target.name), self.typeof(store.value.name)
+        if isinstance(given, types.Float) and isinstance(_item_type(target), types.Integer):
+            self.build.wants_float_lists = True  # Numba would cut the fractions off in silence
+            self.refuse(f"does not compile, because {_MIXED_LIST}")
+        if isinstance(target, types.List) and isinstance(given, types.Float | VectorType):
+            self.build.list_stores.add(self.site)
+
+        elements = self.elements(store.target)
+        index = self.checked_index(elements, store, is_write=True) if elements else []
+        if elements and len(index) == target.ndim and isinstance(given, types.Number | types.Boolean):
+            elements.report(index, is_write=True)
+            value = self.context.cast(self.builder, self.loadvar(store.value.name), given, target.dtype)
+            self.builder.store(value, elements.pointer(index))
+        else:
+            self.store_by_numba(store)
+
+    def lower_expr(self, result: types.Type, expr: ir.Expr) -> Value:
+        value = None
+        if expr.op in ("getitem", "static_getitem"):
+            value = self.lower_load(result, expr)
+        elif expr.op == "call" and isinstance(result, BufferType):
+            value = self.lower_copy(expr)
+        elif expr.op in ("binop", "inplace_binop") and expr.fn in _DIVISIONS and self.is_data(expr, set()):
+            value = self.divide_as_numpy(result, expr)
+        return self.expr_by_numba(result, expr) if value is None else value
+
+    def lower_load(self, result: types.Type, expr: ir.Expr) -> Value | None:
+        """An element or a row of a buffer, or None for any other kind of indexing."""
+        elements = self.elements(expr.value)
+        index = self.checked_index(elements, expr, is_write=False) if elements else []
+        if not (elements and index):
+            return None
+        value = elements.get(index)
+        is_row = len(index) < elements.kind.ndim
+        return value if is_row else self.context.cast(self.builder, value, elements.kind.dtype, result)
+
+    def lower_copy(self, call: ir.Expr) -> Value | None:
+        """A copy of a buffer, or None for any other call. One that Numba made would have no header."""
+        name = self.builtin_name(call)
+        if name not in ("copy", "ravel"):
+            return None
+        elements = self.elements(call.args[0] if call.args else call.func)
+        if elements and name == "copy":
+            return copy(elements, BufferType(elements.kind.ndim, "C", elements.kind.dtype))
+        if elements and not elements.is_contiguous and elements.kind.ndim > 1:
+            self.refuse("does not compile, because Numba's ravel() may copy where NumPy's does not")
+        return None
+
+    def divide_as_numpy(self, result: types.Type, expr: ir.Expr) -> Value:
+        """Data divided by zero gives an infinity or a NaN. An index divided by zero still raises."""
+        strict = self.context.error_model
+        self.context.error_model = callconv.create_error_model("numpy", self.context)
+        value = self.expr_by_numba(result, expr)
+        self.context.error_model = strict
+        return value
+
+    @may_give_verdict
+    def statement_by_numba(self, inst: ir.Stmt) -> None:
+        super().lower_inst(inst)
+
+    def store_by_numba(self, store: Store) -> None:
+        """Any store but that of one number into a buffer. watching.py extends this, and the next."""
+        self.statement_by_numba(store)
+
+    @may_give_verdict
+    def expr_by_numba(self, result: types.Type, expr: ir.Expr) -> Value:
+        return super().lower_expr(result, expr)
+
+    def elements(self, variable: ir.Var) -> Elements | None:
+        """Those of a buffer, or of the buffer that a method belongs to. None for any other variable."""
         kind = self.typeof(variable.name)
-        kind = kind.this if isinstance(kind, types.BoundFunction) else kind
+        if isinstance(kind, types.BoundFunction):
+            kind = kind.this
         if isinstance(kind, BufferType):
             return Elements(self.context, self.builder, kind, self.loadvar(variable.name))
         return None
 
-    def lower_inst(self, inst: Any) -> Any:
-        self.locate(inst.loc.line)
-        for loop in self.loops:
-            if any(inst is self.blocks[label].terminator for label in loop.entries):
-                self.enter(loop)
-        if not isinstance(inst, ir.SetItem | ir.StaticSetItem):
-            return super().lower_inst(inst)
-        target, given = self.typeof(inst.target.name), self.typeof(inst.value.name)
-        if isinstance(target, types.List | types.DictType) and isinstance(given, types.Float):
-            held = target.dtype if isinstance(target, types.List) else target.value_type
-            if isinstance(held, types.Integer):  # Numba would cut the fractions off in silence
-                self.build.wants_float_lists = True
-                self.refuse(f"does not compile, because {MIXED_LIST}")
-        if isinstance(target, types.List) and isinstance(given, types.Float | VectorType):
-            self.build.list_stores.add(self.builder.site)
-        elements = self.elements(inst.target)
-        index = self.checked_index(elements, inst, True) if elements else []
-        if not (elements and len(index) == target.ndim and isinstance(given, types.Number | types.Boolean)):
-            return self.store_whole(inst)
-        elements.count(index, True)
-        value = self.context.cast(self.builder, self.loadvar(inst.value.name), given, target.dtype)
-        return self.builder.store(value, elements.pointer(index))
-
-    def lower_expr(self, result: Any, expr: Any) -> Any:
-        if expr.op in ("getitem", "static_getitem") and (elements := self.elements(expr.value)):
-            if index := self.checked_index(elements, expr, False):
-                value = elements.get(index)
-                if len(index) < elements.kind.ndim:  # a row
-                    return value
-                return self.context.cast(self.builder, value, elements.kind.dtype, result)
-        elif (
-            expr.op == "call"
-            and (name := self.called(expr)) in ("copy", "ravel")
-            and isinstance(result, BufferType)
-        ):
-            elements = self.elements(expr.args[0] if expr.args else expr.func)
-            if elements and name == "copy":
-                return copy(elements, elements.kind.copy(layout="C"))
-            if elements and not elements.is_contiguous and elements.kind.ndim > 1:
-                self.refuse("does not compile, because Numba's ravel() may copy where NumPy's does not")
-        elif expr.op in ("binop", "inplace_binop") and expr.fn in _DIVISIONS and self.is_data(expr, set()):
-            strict = self.context.error_model
-            self.context.error_model = callconv.create_error_model("numpy", self.context)
-            value = self.compute(result, expr)
-            self.context.error_model = strict
-            return value
-        return self.compute(result, expr)
-
-    def compute(self, result: Any, expr: Any) -> Any:
-        """Leave an expression to Numba."""
-        return super().lower_expr(result, expr)
-
-    def store_whole(self, inst: Any) -> Any:
-        """Leave an assignment to Numba."""
-        return super().lower_inst(inst)
-
-    def called(self, call: Any) -> str:
-        """The name of the function or method of Python's or NumPy's that is called, or ""."""
+    def builtin_name(self, call: ir.Expr) -> str:
+        """The name of the function or method that is called: "" for the kernel's own, and "?" if unknown."""
         kind = self.typeof(call.func.name)
         if isinstance(kind, types.BoundFunction):
-            return getattr(definition(self.func_ir, call.func), "_kws", {}).get("attr", "?")
-        is_helper = isinstance(kind, types.Dispatcher) and hasattr(kind.dispatcher.py_func, "options")
-        is_own = is_helper or isinstance(kind, types.RecursiveCall)
-        return "" if is_own else getattr(callee(self.func_ir, call.func), "__name__", "?")
+            return attribute_name(self.func_ir, call.func) or "?"
+        is_helper = isinstance(kind, types.Dispatcher) and BUILD in kind.dispatcher.py_func.__globals__
+        if is_helper or isinstance(kind, types.RecursiveCall):
+            return ""
+        return getattr(known_value(self.func_ir, call.func), "__name__", "?")
 
-    def checked_index(self, elements: Elements, access: Any, is_write: bool) -> list:
-        """Check the whole numbers in an index, and give them back if it has nothing else."""
-        variable = index_of(access)
-        kind, value = self.typeof(variable.name), self.loadvar(variable.name)
-        is_tuple = isinstance(kind, types.BaseTuple)
-        parts = (
-            list(zip(kind, cgutils.unpack_tuple(self.builder, value), strict=True))
-            if is_tuple
-            else [(kind, value)]
-        )
-        if not all(isinstance(part, types.Integer | types.SliceType) for part, _ in parts):
+    def checked_index(self, elements: Elements, access: ir.Expr | Store, *, is_write: bool) -> list[Value]:
+        """Check the whole numbers in an index. It gives them back if the index has nothing else, or []."""
+        name = index_of(access).name
+        kind, value = self.typeof(name), self.loadvar(name)
+        kinds, values = [kind], [value]
+        if isinstance(kind, types.BaseTuple):
+            kinds, values = list(kind), cgutils.unpack_tuple(self.builder, value)
+        if not all(isinstance(each, types.Integer | types.SliceType) for each in kinds):
             return []
         index = [
-            self.context.cast(self.builder, at, part, types.int64)
-            if isinstance(part, types.Integer)
+            self.context.cast(self.builder, part, each, types.int64)
+            if isinstance(each, types.Integer)
             else None
-            for part, at in parts
+            for each, part in zip(kinds, values, strict=True)
         ]
-        if any(index):
-            elements.check(index[: max(n for n, at in enumerate(index, 1) if at)], is_write)
-        return index if all(index) else []
+        numbered_axes = [axis for axis, at in enumerate(index) if at is not None]
+        if numbered_axes:
+            elements.check(index[: numbered_axes[-1] + 1], is_write=is_write)
+        return index if len(numbered_axes) == len(index) else []
 
-    def is_data(self, value: Any, seen: set[str]) -> bool:
-        """Whether Python would hold this in a NumPy float, which may be divided by zero."""
+    def is_data(self, value: object, seen: set[str]) -> bool:
+        """Whether Python would hold this in a NumPy float. A float64 is, if it may come from an array."""
         if isinstance(value, ir.Var):
             kind = self.typeof(value.name)
-            if not isinstance(kind, types.Float) or kind == types.float32 or value.name in seen:
-                return kind == types.float32 or isinstance(kind, types.Array)
+            if kind == types.float32 or isinstance(kind, types.Array):
+                return True
+            if not isinstance(kind, types.Float) or value.name in seen:
+                return False
             seen.add(value.name)
             return any(self.is_data(each, seen) for each in self.func_ir._definitions[value.name])
-        if isinstance(value, ir.Expr) and value.op in ("binop", "inplace_binop", "unary"):
+        if is_expr(value, "binop", "inplace_binop", "unary"):
             return any(self.is_data(operand, seen) for operand in value.list_vars())
         return not isinstance(value, ir.Const | ir.Global | ir.FreeVar)
 
 
-def index_of(access: Any) -> Any:
-    return access.index if isinstance(access.index, ir.Var) else access.index_var
+def _item_type(container: types.Type) -> types.Type | None:
+    """What a list or a dict holds."""
+    if isinstance(container, types.List):
+        return container.dtype
+    return container.value_type if isinstance(container, types.DictType) else None

@@ -1,128 +1,150 @@
 """The cache model in the form that compiled kernels call: constant time per access, whatever the ways.
 
-All its state is one array of whole numbers. Each slot of the cache is a record in it. The slots of a set
-form a ring in order of last use, and a hash table with chains finds the slot that holds a line.
+The state of one level is one array of whole numbers, in which a "pointer" is a position in that same array:
+
+    header | a miss count for each owner | the newest slot of each set | the slots | the hash table's buckets
+
+A slot holds one cache line. The slots of a set form a ring in order of last use, so the slot that is "newer"
+than the newest is the oldest. The hash table finds the slot that holds a line: each bucket points to a chain
+of slots, which ends at 0. All but `new_state` is compiled into the kernel. Its options, `error_model` and
+`forceinline`, save a test for zero in each division and a call in each access.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, register_jitable
+from numba.extending import register_jitable
 
 from ....cache import Cache
+from .emitting import MachineWords, words_at
 
-# The header, which ends with one miss count for each owner. NEXT is the address of the next level, or 0.
-ACCESSES, EVICTIONS, LINE_BYTES, LINE_SHIFT, SETS, MASK, BUCKETS, FREE_ADDRESS, NEXT, MISSES = range(10)
+ACCESSES = 0
+EVICTIONS = 1
+LINE_BYTES = 2
+LINE_SHIFT = 3  # log2 of LINE_BYTES, or 0 if that is no power of two. A shift is quicker than a division
+SETS = 4
+BUCKET_MASK = 5  # the low bits of a line's number choose its bucket
+BUCKETS = 6  # points to the first
+FREE_ADDRESS = 7  # the modelled address for the next buffer that the kernel makes
+NEXT = 8  # the real address of the next level's state, or 0. Line counters and race marks keep theirs here
+MISSES = 9
 MAX_OWNERS = 256
-NEWEST = MISSES + MAX_OWNERS  # after the header: the newest slot of each set
-# A slot's record.
-LINE, OLDER, NEWER, CHAIN, SET = range(5)
-RECORD = 5
+NEWEST = MISSES + MAX_OWNERS
+
+# The words of a slot.
+LINE = 0  # the number of the line that it holds, or -1
+OLDER, NEWER = 1, 2  # point to its neighbours in the ring
+CHAIN = 3  # points to the next slot of the same bucket
+SET = 4  # points to the word that points to its set's newest slot
+SLOT_WORDS = 5
+
+_MIN_BUCKETS = 2**16
 
 
 def new_state(cache: Cache, free_address: int = 0) -> np.ndarray:
-    sets, ways = cache.sets, cache.lines // cache.sets
-    buckets = max(2**16, 1 << cache.lines.bit_length())
-    slots = NEWEST + sets + RECORD * np.arange(cache.lines).reshape(sets, ways)
-    first_bucket = NEWEST + sets + RECORD * cache.lines
+    sets = cache.sets
+    line_bytes = int(cache.line_bytes)
+    buckets = max(_MIN_BUCKETS, 1 << cache.lines.bit_length())
+    first_slot = NEWEST + sets
+    first_bucket = first_slot + SLOT_WORDS * cache.lines
+
     state = np.zeros(first_bucket + buckets, np.int64)
-    state[[LINE_BYTES, SETS, MASK, BUCKETS]] = cache.line_bytes, sets, buckets - 1, first_bucket
-    state[LINE_SHIFT] = (
-        int(cache.line_bytes).bit_length() - 1 if int(cache.line_bytes).bit_count() == 1 else 0
-    )
+    state[LINE_BYTES] = line_bytes
+    state[LINE_SHIFT] = line_bytes.bit_length() - 1 if line_bytes.bit_count() == 1 else 0
+    state[SETS] = sets
+    state[BUCKET_MASK] = buckets - 1
+    state[BUCKETS] = first_bucket
     state[FREE_ADDRESS] = free_address
-    state[NEWEST : NEWEST + sets] = slots[:, 0]
+
+    slots = np.arange(first_slot, first_bucket, SLOT_WORDS).reshape(sets, -1)  # a row for each set
+    state[NEWEST:first_slot] = slots[:, 0]
     state[slots + LINE] = -1
-    state[slots + OLDER], state[slots + NEWER] = np.roll(slots, -1, 1), np.roll(slots, 1, 1)
+    state[slots + OLDER] = np.roll(slots, -1, axis=1)
+    state[slots + NEWER] = np.roll(slots, 1, axis=1)
     state[slots + SET] = NEWEST + np.arange(sets)[:, None]
     return state
 
 
-def _pointer(typing: Any, address: Any) -> Any:
-    def emit(context: Any, builder: Any, sig: Any, args: list) -> Any:
-        return builder.inttoptr(args[0], ir.IntType(64).as_pointer())
-
-    return types.CPointer(types.int64)(types.int64), emit
-
-
-at: Any = intrinsic(_pointer)
+@register_jitable(error_model="numpy", forceinline=True)
+def line_of(cache: MachineWords, address: int) -> int:
+    return address >> cache[LINE_SHIFT] if cache[LINE_SHIFT] else address // cache[LINE_BYTES]
 
 
 @register_jitable(error_model="numpy", forceinline=True)
-def line_of(s: Any, address: int) -> int:
-    return address >> s[LINE_SHIFT] if s[LINE_SHIFT] else address // s[LINE_BYTES]
-
-
-@register_jitable(error_model="numpy", forceinline=True)
-def use(s: Any, owner: int, line: int) -> int:
-    """The slot that now holds the line, negated if it had to be fetched."""
-    s[ACCESSES] += 1
-    bucket = s[BUCKETS] + (line & s[MASK])
-    slot = s[bucket]
-    while slot and s[slot + LINE] != line:
-        slot = s[slot + CHAIN]
+def use(cache: MachineWords, owner: int, line: int) -> int:
+    """Access a line. It gives the slot that now holds it, negated if the access was a miss."""
+    cache[ACCESSES] += 1
+    bucket = cache[BUCKETS] + (line & cache[BUCKET_MASK])
+    slot = cache[bucket]
+    while slot and cache[slot + LINE] != line:
+        slot = cache[slot + CHAIN]
     if not slot:
-        return -_fetch(s, owner, line, bucket)
-    newest = s[s[slot + SET]]
+        return -_fetch(cache, owner, line, bucket)
+    newest = cache[cache[slot + SET]]
     if slot != newest:
-        oldest = s[newest + NEWER]
+        oldest = cache[newest + NEWER]
         if slot != oldest:  # move it to between the oldest and the newest, where the ring closes
-            older, newer = s[slot + OLDER], s[slot + NEWER]
-            s[older + NEWER], s[newer + OLDER] = newer, older
-            s[slot + OLDER], s[slot + NEWER] = newest, oldest
-            s[newest + NEWER] = s[oldest + OLDER] = slot
-        s[s[slot + SET]] = slot
+            older, newer = cache[slot + OLDER], cache[slot + NEWER]
+            cache[older + NEWER], cache[newer + OLDER] = newer, older
+            cache[slot + OLDER], cache[slot + NEWER] = newest, oldest
+            cache[newest + NEWER] = cache[oldest + OLDER] = slot
+        cache[cache[slot + SET]] = slot
     return slot
 
 
 @register_jitable(error_model="numpy", forceinline=True)
-def _fetch(s: Any, owner: int, line: int, bucket: int) -> int:
-    s[MISSES + owner] += 1
-    sets = s[SETS]
-    which = NEWEST + (line % sets if sets & (sets - 1) else line & (sets - 1))
-    slot = s[which] = s[s[which] + NEWER]  # turning the ring by one makes the oldest slot the newest
-    if s[slot + LINE] >= 0:
-        s[EVICTIONS] += 1
-        link = s[BUCKETS] + (s[slot + LINE] & s[MASK])
-        while s[link] != slot:
-            link = s[link] + CHAIN
-        s[link] = s[slot + CHAIN]
-    s[slot + LINE], s[slot + CHAIN] = line, s[bucket]
-    s[bucket] = slot
+def _fetch(cache: MachineWords, owner: int, line: int, bucket: int) -> int:
+    cache[MISSES + owner] += 1
+    sets = cache[SETS]
+    # `sets & (sets - 1)` is 0 for a power of two, and then a mask can do the work of a division.
+    set_word = NEWEST + (line % sets if sets & (sets - 1) else line & (sets - 1))
+    slot = cache[cache[set_word] + NEWER]
+    cache[set_word] = slot  # turning the ring by one makes the oldest slot the newest
+    if cache[slot + LINE] >= 0:  # take the evicted line out of its bucket's chain
+        cache[EVICTIONS] += 1
+        link = cache[BUCKETS] + (cache[slot + LINE] & cache[BUCKET_MASK])
+        while cache[link] != slot:
+            link = cache[link] + CHAIN
+        cache[link] = cache[slot + CHAIN]
+    cache[slot + LINE], cache[slot + CHAIN] = line, cache[bucket]
+    cache[bucket] = slot
     return slot
 
 
 @register_jitable(error_model="numpy")
 def _use_levels(state: int, owner: int, address: int) -> None:
-    s = at(state)
-    while use(s, owner, line_of(s, address)) < 0 and s[NEXT]:
-        s = at(s[NEXT])
+    """Go outwards from level to level until one hits."""
+    cache = words_at(state)
+    while use(cache, owner, line_of(cache, address)) < 0 and cache[NEXT]:
+        cache = words_at(cache[NEXT])
 
 
 def touch(state: int, owner: int, address: int) -> None:
-    """Short enough to be inlined. Most accesses are to the newest line of a set, and so change nothing."""
-    s = at(state)
-    line = address >> s[LINE_SHIFT]
-    if s[LINE_SHIFT] and s[s[NEWEST + (line & (s[SETS] - 1))] + LINE] == line:  # no wrong set could hold it
-        s[ACCESSES] += 1
+    """Access one element. Most accesses are to the newest line of a set, which changes nothing but a count.
+
+    That path is short enough to be inlined. Its mask picks the wrong set if their number is no power of two,
+    which is harmless, since the wrong set cannot hold the line.
+    """
+    cache = words_at(state)
+    line = address >> cache[LINE_SHIFT]
+    if cache[LINE_SHIFT] and cache[cache[NEWEST + (line & (cache[SETS] - 1))] + LINE] == line:
+        cache[ACCESSES] += 1
     else:
         _use_levels(state, owner, address)
 
 
 def touch_lanes(state: int, owner: int, address: int, step: int, width: int) -> None:
-    s, previous = at(state), -1
+    """Access a vector, whose lanes are `step` bytes apart. Neighbours in one line count as one access."""
+    cache = words_at(state)
+    previous = -1
     for lane in range(width):
-        line = line_of(s, address + lane * step)
+        line = line_of(cache, address + lane * step)
         if line != previous:
             _use_levels(state, owner, address + lane * step)
         previous = line
 
 
-def place(state: int, size_bytes: int) -> int:
-    """The modelled address of a new scratch buffer."""
-    s = at(state)
-    address = s[FREE_ADDRESS]
-    s[FREE_ADDRESS] += -(-size_bytes // s[LINE_BYTES]) * s[LINE_BYTES]
+def reserve(state: int, size_bytes: int) -> int:
+    """The modelled address of a new buffer, which is given a whole number of lines."""
+    cache = words_at(state)
+    address = cache[FREE_ADDRESS]
+    cache[FREE_ADDRESS] += -(-size_bytes // cache[LINE_BYTES]) * cache[LINE_BYTES]
     return address

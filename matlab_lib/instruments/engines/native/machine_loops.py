@@ -1,4 +1,8 @@
-"""Reads the innermost loops out of LLVM's assembly, for x86 and for Arm."""
+"""Reads the innermost loops out of LLVM's assembly, for x86 and for Arm.
+
+x86 is in AT&T's syntax, where a register begins with % and the result comes last: `vaddps (%rax), %ymm1,
+%ymm0`. Arm has no %, and its result comes first, except in a store: `fadd v0.4s, v1.4s, v2.4s`.
+"""
 
 import re
 from collections import defaultdict
@@ -10,19 +14,26 @@ from ....errors import Place
 
 _COMMENT = re.compile(r"\s*(?:^|\s)(?:#+ |//|;)(.*)")
 _LABEL = re.compile(r"\.?L(BB\w+):")
+_BLOCK_NAME = re.compile(r'%"?([^\s"]+)')
 # Work on whole vectors: x86 names it "packed" or uses a wide register, and Arm names its lanes.
 _VECTOR = re.compile(r"^\w+p[sd]\s|%[yz]mm|\bv\d+\.(?:[24]s|2d)|\.(?:4s|2d)\s|\bq\d+")
+# x86 copies or clears a single float with a "packed" instruction too.
 _ONE_LANE_COPY = re.compile(r"^v?(?:mova|xor|and|or)p[sd]\s+(?:%xmm\d+(?:, |$))+$")
 _ARITHMETIC = re.compile(
-    r"v?(?:add|sub|mul|div|min|max|sqrt)[ps][sd]|vfn?m(?:add|sub)|f(?:n?m(?:ul|l[as]|add|sub)|add|sub|div|min|max|sqrt)"
+    r"v?(?:add|sub|mul|div|min|max|sqrt)[ps][sd]|vfn?m(?:add|sub)"  # x86
+    r"|f(?:n?m(?:ul|l[as]|add|sub)|add|sub|div|min|max|sqrt)"  # Arm
 )
-_REGISTER = re.compile(r"%[xyz]mm(\d+)|\b[vqsd](\d+)\b")
+_FLOAT_REGISTER = re.compile(r"%[xyz]mm(\d+)|\b[vqsd](\d+)\b")
+_INTEGER_REGISTER = re.compile(r"%[re]\w+|\b[xw]\d+")
 _MEMORY = re.compile(r"[\w.+-]*\([^)]*\)|\[[xs][^\]]*\]")
-_WHOLE_REGISTER = re.compile(r"%[re]\w+|\b[xw]\d+")
+_LOCATION = re.compile(f"{_MEMORY.pattern}|{_FLOAT_REGISTER.pattern}")
+_SETTLING_ITERATIONS = 12  # after this many, each iteration of a loop delays the next by the same time
 
 
 @dataclass(frozen=True)
 class Site:
+    """The source line that an instruction comes from."""
+
     file: str
     file_line: int
     place: Place
@@ -47,29 +58,43 @@ class Instruction:
     def lanes(self) -> int:
         """How many floats it works on, which is 0 for an instruction on indices."""
         if not self.is_vector:
-            return int(bool(_REGISTER.search(self.text)))
-        return 16 if "%zmm" in self.text else 8 if "%ymm" in self.text else 4
+            return 1 if _FLOAT_REGISTER.search(self.text) else 0
+        if "%zmm" in self.text:
+            return 16
+        return 8 if "%ymm" in self.text else 4
 
-    @property
-    def flow(self) -> tuple[list[str], list[str]]:
-        """The float registers and the places in memory that it reads, and those that it writes."""
+    def reads_and_writes(self) -> tuple[list[str], list[str]]:
+        """Two lists of locations: a float register by its bare number, or memory by its operand's text."""
         name, _, operands = self.text.partition(" ")
-        found = re.finditer(f"{_MEMORY.pattern}|{_REGISTER.pattern}", operands)
-        places = [match[1] or match[2] or match[0] for match in found]
-        if not self.lanes or "comis" in name or name.startswith("fcmp"):
-            return places, []
-        if "%" not in operands:  # Arm has its result first, except in a store
-            places = places if name.startswith("st") else [*places[1:], *places[:1]]
-        is_updated = name.startswith(("vfm", "vfnm", "fml")) or (
-            self.is_arithmetic and "%" in operands and name[0] != "v"
-        )
-        return places if is_updated else places[:-1], places[-1:]
+        locations = [match[1] or match[2] or match[0] for match in _LOCATION.finditer(operands)]
+        is_comparison = "comis" in name or name.startswith("fcmp")
+        if not self.lanes or is_comparison:
+            return locations, []
+        is_x86 = "%" in operands
+        if not is_x86 and not name.startswith("st"):
+            locations = locations[1:] + locations[:1]  # put Arm's result last too
+        # A multiply-add reads its result as well, and so does all x86 arithmetic from before AVX.
+        is_fma = name.startswith(("vfm", "vfnm", "fml"))
+        is_sse = is_x86 and self.is_arithmetic and not name.startswith("v")
+        reads = locations if is_fma or is_sse else locations[:-1]
+        return reads, locations[-1:]
+
+    def changed_register(self) -> str | None:
+        """The operand that it writes, if that could be a register that an address is made from."""
+        name, _, operands = self.text.partition(" ")
+        if "%" in operands and not name.startswith(("cmp", "test")):
+            return operands.split()[-1]
+        steps_address = operands.endswith("!") or "], " in operands  # Arm can do that as it loads
+        if (self.lanes and not steps_address) or name.startswith(("cmp", "tst", "st")):
+            return None
+        first = _INTEGER_REGISTER.search(operands)
+        return first[0] if first else None
 
 
 @dataclass(frozen=True)
 class MachineLoop:
     instructions: list[Instruction]
-    turns: int
+    turns: int  # how many iterations ran
 
     @cached_property
     def work(self) -> int:
@@ -87,81 +112,119 @@ class MachineLoop:
 
     @cached_property
     def site(self) -> Site | None:
-        """The line of most of its arithmetic, or else of its other work."""
-        floats = [instruction for instruction in self.instructions if instruction.lanes]
-        sites = [[x.site for x in each if x.site] for each in (self.arithmetic, floats, self.instructions)]
-        return next((max(each, key=each.count) for each in sites if each), None)
+        """The source line of most of its arithmetic, or else of its other work."""
+        on_floats = [instruction for instruction in self.instructions if instruction.lanes]
+        for instructions in self.arithmetic, on_floats, self.instructions:
+            sites = [instruction.site for instruction in instructions if instruction.site]
+            if sites:
+                return max(sites, key=sites.count)
+        return None
 
     def share_of(self, loops: Sequence["MachineLoop"]) -> float:
-        """Of all their work. Unrolling the loop around this one makes twins of it, which count as one."""
-        twins = [loop for loop in loops if (loop.site, loop.widths) == (self.site, self.widths)]
-        return sum(loop.work for loop in twins) / (sum(loop.work for loop in loops) or 1)
+        """Of all their work. Unrolling the loop around this one makes copies of it, which count as one."""
+        copies = [loop for loop in loops if (loop.site, loop.widths) == (self.site, self.widths)]
+        return sum(loop.work for loop in copies) / (sum(loop.work for loop in loops) or 1)
 
     def fixed_places(self) -> set[str]:
-        """The places in memory that are the same on every turn."""
-        changed = set()
-        for instruction in self.instructions:
-            name, _, operands = instruction.text.partition(" ")
-            if "%" in operands and not name.startswith(("cmp", "test")):
-                changed.add(operands.split()[-1])
-            elif (
-                not instruction.lanes or operands.endswith("!") or "], " in operands
-            ):  # Arm can step as it loads
-                changed.update(_WHOLE_REGISTER.findall(operands)[: not name.startswith(("cmp", "tst", "st"))])
-        places = {place for instruction in self.instructions for place in _MEMORY.findall(instruction.text)}
-        return {place for place in places if not changed & set(_WHOLE_REGISTER.findall(place))}
+        """The memory operands that mean the same address on every iteration."""
+        changed = {instruction.changed_register() for instruction in self.instructions}
+        operands = {operand for each in self.instructions for operand in _MEMORY.findall(each.text)}
+        return {operand for operand in operands if changed.isdisjoint(_INTEGER_REGISTER.findall(operand))}
 
     def chains(self) -> tuple[int, int]:
-        """How much of its arithmetic waits for the turn before, and how much of that must go one by one."""
-        ready: dict[str, int] = defaultdict(int)  # in operations, from the start of the loop
-        fixed, finished = self.fixed_places(), []
-        for _ in range(12):
-            finished.append(times := list[int]())
+        """How many of its arithmetic instructions wait for the iteration before, and the longest such chain.
+
+        It plays the loop on an ideal processor, where arithmetic takes one tick from when its operands are
+        ready and all else is free. An instruction that finishes later on each iteration is in a chain.
+        """
+        fixed = self.fixed_places()
+        ready_at: dict[str, int] = defaultdict(int)
+        finished_at: list[list[int]] = []  # for each iteration, for each arithmetic instruction
+        for _ in range(_SETTLING_ITERATIONS):
+            finished_at.append([])
             for instruction in self.instructions:
-                reads, writes = instruction.flow
-                time = max([0, *(ready[place] for place in reads)]) + instruction.is_arithmetic
-                ready.update({place: time for place in writes if place.isdigit() or place in fixed})
-                times += [time] * instruction.is_arithmetic
-        delays = [late - early for early, late in zip(*finished[-2:], strict=True)]
-        return sum(map(bool, delays)), max(delays, default=0)
+                reads, writes = instruction.reads_and_writes()
+                tick = max((ready_at[location] for location in reads), default=0)
+                if instruction.is_arithmetic:
+                    tick += 1
+                    finished_at[-1].append(tick)
+                for location in writes:
+                    if _is_register(location) or location in fixed:
+                        ready_at[location] = tick
+        delays = [late - early for early, late in zip(finished_at[-2], finished_at[-1], strict=True)]
+        return sum(1 for delay in delays if delay), max(delays, default=0)
 
     def spills(self) -> list[Instruction]:
-        """The stores of a running sum that a later turn loads again."""
-        loaded = self.fixed_places() & {place for each in self.instructions for place in each.flow[0]}
-        stores = [each for each in self.instructions if each.flow[1] and not each.flow[1][0].isdigit()]
-        return [
-            each for each in stores if each.flow[1][0] in loaded or (each.site and each.site.stores_in_list)
-        ]
+        """The stores of a running sum that a later iteration loads again."""
+        read = {location for each in self.instructions for location in each.reads_and_writes()[0]}
+        reloaded = self.fixed_places() & read
+        spills = []
+        for instruction in self.instructions:
+            is_to_list = instruction.site and instruction.site.stores_in_list
+            for location in instruction.reads_and_writes()[1]:
+                if not _is_register(location) and (location in reloaded or is_to_list):
+                    spills.append(instruction)
+        return spills
+
+
+def _is_register(location: str) -> bool:
+    return location.isdigit()
 
 
 def inner_loops(
     assembly: str, runs: Mapping[tuple[str, str], int], sites: Sequence[Site]
 ) -> list[MachineLoop]:
-    """Those with no loop inside them, the busiest first. If none ran, the widest is first."""
+    """Those with no loop inside them, the busiest first. If none ran, the widest is first.
+
+    `runs` says how often each block ran, by the names of its function and of itself.
+    """
+    loops = _read_loops(assembly, runs, sites)
+    if sites:  # a loop with no source line is Numba's, for taking the arguments apart
+        loops = [loop for loop in loops if loop.site]
+
+    def importance(loop: MachineLoop) -> tuple[float, int, int]:
+        return loop.share_of(loops), loop.work, sum(instruction.lanes for instruction in loop.arithmetic)
+
+    return sorted(loops, key=importance, reverse=True)
+
+
+def _read_loops(
+    assembly: str, runs: Mapping[tuple[str, str], int], sites: Sequence[Site]
+) -> list[MachineLoop]:
+    """LLVM's comments name each block, and say which loop it heads or is in."""
     bodies: dict[str, list[Instruction]] = defaultdict(list)  # by the label of the innermost loop around them
-    turns: dict[str, int] = {}  # of the loops that have none inside
-    function = label = loop = ""
-    site, count = None, 0
+    iterations: dict[str, int] = {}  # by label, of the loops that have none inside
+    function = block_label = loop_label = ""
+    block_runs = 0
+    site = None
     for line in assembly.splitlines():
-        code, comment = (_COMMENT.split(line, 1) + [""])[:2]
-        code = code.strip()
-        if found := re.search(r"Begin function (\S+)", comment):
-            function = found[1]
-        elif (found := _LABEL.match(code)) or "%bb." in comment:
-            label, loop = found[1] if found else "", ""
-            name = re.findall(r'%"?([^\s"]+)', comment.replace("%bb.", ""))
-            count = runs.get((function, name[-1]), 0) if name else 0
-        elif code.startswith(".loc"):
-            site = sites[number - 1] if (number := int(code.split()[2])) else site
-        elif loop and code and not code.startswith(".") and not code.endswith(":"):
-            mnemonic, *operands = code.split(None, 1)
-            bodies[loop].append(Instruction(f"{mnemonic:<13} {''.join(operands)}".rstrip(), site, count))
+        code, comment = _code_and_comment(line)
+        label = _LABEL.match(code)
+        if begun := re.search(r"Begin function (\S+)", comment):
+            function = begun[1]
+        elif label or "%bb." in comment:  # a block that nothing jumps to has a comment, but no label
+            block_label = label[1] if label else ""
+            loop_label = ""
+            names = _BLOCK_NAME.findall(comment.replace("%bb.", ""))
+            block_runs = runs.get((function, names[-1]), 0) if names else 0
+        elif code.startswith(".loc"):  # as in `.loc FILE LINE`. Our lines are sites, counted from 1
+            number = int(code.split()[2])
+            site = sites[number - 1] if number else site
+        elif loop_label and code and not code.startswith(".") and not code.endswith(":"):
+            mnemonic, *operands = code.split(maxsplit=1)
+            text = f"{mnemonic:<13} {''.join(operands)}".rstrip()
+            bodies[loop_label].append(Instruction(text, site, block_runs))
+
         if "Inner Loop Header" in comment:
-            loop, turns[label] = label, count
-        elif found := re.search(r"in Loop: Header=(\w+)", comment):
-            loop = found[1]
-    loops = [MachineLoop(bodies[label], count) for label, count in turns.items()]
-    own = [loop for loop in loops if loop.site or not sites]  # and not Numba's, for taking arguments apart
-    return sorted(
-        own, key=lambda loop: (-loop.share_of(own), -loop.work, -sum(each.lanes for each in loop.arithmetic))
-    )
+            loop_label = block_label
+            iterations[loop_label] = block_runs
+        elif header := re.search(r"in Loop: Header=(\w+)", comment):
+            loop_label = header[1]
+    return [MachineLoop(bodies[label], count) for label, count in iterations.items()]
+
+
+def _code_and_comment(line: str) -> tuple[str, str]:
+    comment = _COMMENT.search(line)
+    if comment:
+        return line[: comment.start()].strip(), comment[1]
+    return line.strip(), ""

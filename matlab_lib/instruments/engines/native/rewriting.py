@@ -1,31 +1,23 @@
-"""Changes to a kernel before Numba works out its types, so that it means what it means in Python."""
+"""Changes a kernel before Numba works out its types, so that it means what it means in the Python engine.
 
-from typing import Any
+What np.zeros and its like make becomes a buffer, calls of print are taken out, and on a second try the zeros
+that a list starts with become floats.
+"""
 
 import numpy as np
 from numba.core import ir, ir_utils
+from numba.core.compiler import StateDict
 from numba.core.compiler_machinery import FunctionPass, register_pass
 
 from ...analysis.memory import MAKERS
-from .allocation import adopt
+from .allocation import adopt_array
+from .definitions import BUILD, attribute_name, definition, is_expr, known_value
 
-BUILD = "__build__"  # among the globals of each function that is being compiled
+Constants = dict[int, object]  # the constant that is to replace each expression, by the expression's id
 
 
-def silent(*_: object, **__: object) -> None:
+def silent_print(*_: object, **__: object) -> None:
     """Stands for print. The worker has no screen, so each call is taken out, and the making of its text."""
-
-
-def definition(func_ir: Any, value: Any) -> Any:
-    return ir_utils.guard(ir_utils.get_definition, func_ir, value)
-
-
-def callee(func_ir: Any, variable: Any) -> object:
-    """The Python object that a variable is known to hold, such as np.zeros."""
-    found = definition(func_ir, variable)
-    if isinstance(found, ir.Expr) and found.op == "getattr":
-        return getattr(callee(func_ir, found.value), found.attr, None)
-    return found.value if isinstance(found, ir.Global | ir.FreeVar) else None
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -35,9 +27,10 @@ class Rewriting(FunctionPass):
     def __init__(self) -> None:  # which is abstract in Numba's passes
         super().__init__()
 
-    def run_pass(self, state: Any) -> bool:
-        func_ir, constants = state.func_ir, dict[int, object]()
+    def run_pass(self, state: StateDict) -> bool:
+        func_ir = state.func_ir
         func_ir._definitions = ir_utils.build_definitions(func_ir.blocks)
+        constants: Constants = {}
         for block in func_ir.blocks.values():
             block.body = [new for old in block.body for new in _rewritten(func_ir, old, constants)]
         for block in func_ir.blocks.values():
@@ -45,58 +38,78 @@ class Rewriting(FunctionPass):
                 if id(assignment.value) in constants:
                     assignment.value = ir.Const(constants[id(assignment.value)], assignment.loc)
         func_ir._definitions = ir_utils.build_definitions(func_ir.blocks)
-        return True
+        return True  # the function may have changed
 
 
-def _rewritten(func_ir: Any, statement: Any, constants: dict[int, object]) -> list:
-    """`constants` collects, by id, the expressions that are to be replaced by one."""
-    expr = statement.value if isinstance(statement, ir.Assign) else None
-    if isinstance(expr, ir.Global | ir.FreeVar) and expr.value is silent:
-        constants[id(expr)] = None
-    if not isinstance(expr, ir.Expr):
+def _rewritten(func_ir: ir.FunctionIR, statement: ir.Stmt, constants: Constants) -> list[ir.Stmt]:
+    """The statements to put in its place. It may add to `constants` as well."""
+    if not isinstance(statement, ir.Assign):
         return [statement]
-    function = callee(func_ir, expr.func) if expr.op == "call" else None
-    if function is silent:
-        constants[id(expr)] = None
-        for arg in expr.args:
-            _blank(func_ir, arg, constants)
-    elif any(function is maker for maker in MAKERS):
-        return _adopted(statement, function.__name__)  # type: ignore[attr-defined]
+    value = statement.value
+    function = known_value(func_ir, value.func) if is_expr(value, "call") else None
+    for maker in MAKERS:
+        if function is maker:
+            return _adopted(statement, maker.__name__)
+
+    if isinstance(value, ir.Global | ir.FreeVar) and value.value is silent_print:
+        constants[id(value)] = None
+    elif function is silent_print:
+        constants[id(value)] = None
+        for arg in value.args:
+            _blank_text(func_ir, arg, constants)
     elif func_ir.func_id.func.__globals__[BUILD].has_float_lists:
-        is_append = (
-            expr.op == "call" and getattr(definition(func_ir, expr.func), "_kws", {}).get("attr") == "append"
-        )
-        for item in expr.items if expr.op == "build_list" else expr.args if is_append else ():
-            if isinstance(zero := definition(func_ir, item), ir.Const) and repr(zero.value) == "0":
-                constants[id(zero)] = 0.0
+        for item in _new_list_items(func_ir, value):
+            found = definition(func_ir, item)
+            if isinstance(found, ir.Const) and type(found.value) is int and found.value == 0:
+                constants[id(found)] = 0.0
     return [statement]
 
 
-def _blank(func_ir: Any, variable: Any, constants: dict[int, object]) -> bool:
-    """Empty the pieces of an f-string. What they quote is still read."""
+def _new_list_items(func_ir: ir.FunctionIR, value: object) -> list[ir.Var]:
+    if is_expr(value, "build_list"):
+        return value.items
+    if is_expr(value, "call") and attribute_name(func_ir, value.func) == "append":
+        return value.args
+    return []
+
+
+def _blank_text(func_ir: ir.FunctionIR, variable: ir.Var, constants: Constants) -> bool:
+    """Empty the pieces of an f-string, and say whether the variable holds text. What they quote is still read.
+
+    Numba turns f"at {i}" into `"at " + str(i)`, with each step in a temporary variable.
+    """
     expr = definition(func_ir, variable)
-    is_text = isinstance(expr, ir.Const) and isinstance(expr.value, str)
-    if isinstance(expr, ir.Expr) and variable.is_temp and expr in func_ir._definitions[variable.name]:
-        if expr.op == "binop":
-            is_text = all([_blank(func_ir, side, constants) for side in (expr.lhs, expr.rhs)])  # noqa: C419
-        is_text |= expr.op == "call" and callee(func_ir, expr.func) is str
-        if is_text:
-            constants[id(expr)] = ""
+    if isinstance(expr, ir.Const):
+        return isinstance(expr.value, str)
+    if not (isinstance(expr, ir.Expr) and variable.is_temp and expr in func_ir._definitions[variable.name]):
+        return False  # the kernel may use it for something else too
+    if expr.op == "binop":
+        is_left_text = _blank_text(func_ir, expr.lhs, constants)
+        is_right_text = _blank_text(func_ir, expr.rhs, constants)
+        is_text = is_left_text and is_right_text
+    else:
+        is_text = expr.op == "call" and known_value(func_ir, expr.func) is str
+    if is_text:
+        constants[id(expr)] = ""
     return is_text
 
 
-def _adopted(statement: Any, maker: str) -> list:
-    """`x = np.zeros(n)` becomes `x = adopt(np.zeros(n, dtype=np.float32), True, False)`."""
-    call, loc, statements = statement.value, statement.loc, []
+def _adopted(statement: ir.Assign, maker: str) -> list[ir.Stmt]:
+    """`x = np.zeros(n)` becomes `x = adopt_array(np.zeros(n, dtype=np.float32), True, False)`."""
+    call, loc = statement.value, statement.loc
+    statements: list[ir.Stmt] = []
 
-    def temporary(value: Any) -> Any:
-        statements.append(ir.Assign(value, statement.target.scope.make_temp(loc), loc))
-        return statements[-1].target
+    def temporary(value: ir.Expr | ir.Global | ir.Const) -> ir.Var:
+        variable = statement.target.scope.make_temp(loc)
+        statements.append(ir.Assign(value, variable, loc))
+        return variable
 
-    has_dtype = "dtype" in dict(call.kws) or len(call.args) > (2 if maker.startswith("full") else 1)
+    args_before_dtype = 2 if maker.startswith("full") else 1
+    has_dtype = "dtype" in dict(call.kws) or len(call.args) > args_before_dtype
     if not has_dtype and maker in ("zeros", "ones", "empty"):
         call.kws = [*call.kws, ("dtype", temporary(ir.Global("float32", np.float32, loc)))]
-    flags = [not (has_dtype or maker.endswith("_like")), maker.startswith("empty")]
-    args = [temporary(call), *(temporary(ir.Const(flag, loc)) for flag in flags)]
-    statement.value = ir.Expr.call(temporary(ir.Global("adopt", adopt, loc)), args, (), loc)
+    is_narrowed = not has_dtype and not maker.endswith("_like")
+    is_blank = maker.startswith("empty")
+    args = [temporary(call), temporary(ir.Const(is_narrowed, loc)), temporary(ir.Const(is_blank, loc))]
+    statement.value = ir.Expr.call(temporary(ir.Global("adopt_array", adopt_array, loc)), args, (), loc)
     return [*statements, statement]

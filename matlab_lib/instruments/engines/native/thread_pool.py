@@ -1,8 +1,15 @@
-"""Threads in machine code. While a kernel runs they wait, spinning, for it to hand them a parallel loop.
+"""Threads that wait in machine code, spinning, for a kernel to hand them a parallel loop.
 
-A loop is cut into one stretch for each thread, and whoever is free takes the next. So a thread that is slow
-to wake delays nobody. There is one team, and a loop that finds it busy runs on its own thread alone. Waking
-takes as long as a small product, so helpers stay awake for a moment in case another kernel follows.
+That makes a parallel loop cheap enough to sit inside other loops. The thread that runs the kernel is the
+leader, the others are helpers, and they talk through one array of words:
+
+1. Before the kernel, the leader opens the pool and wakes as many helpers as it lacks (`_open`).
+2. At each parallel loop, it claims the pool, describes the loop, and offers one chunk of the iterations for
+   each thread (`share`). A loop that finds the pool closed or claimed runs on its own thread alone.
+3. Whoever is free takes the next chunk, the leader too, so a helper that is slow to wake delays nobody
+   (`_try_a_chunk`). The leader goes on once every chunk is done.
+4. After the kernel, it closes the pool (`_close`). Waking takes as long as a small product, so the helpers
+   spin for a moment longer in case another kernel follows, and only then go to sleep (`_serve`).
 """
 
 import ctypes
@@ -12,148 +19,191 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite.ir import FunctionType, IRBuilder, Value
 from numba import types
-from numba.extending import intrinsic, register_jitable
+from numba.core.base import BaseContext
+from numba.core.typing.templates import Signature
+from numba.extending import register_jitable
 
 from ....parallel import MAX_THREADS
 from ... import interrupts
-from .lru import at
-from .reporting import INT, WORDS
+from .emitting import INT, INT32, WORD_POINTER, Emitter, Values, intrinsic, words_at
+from .faults import failures_as_ours
 
-# The team's words. ROLL is twice the helpers that are awake, and one more while a kernel wants them.
-# LEFT counts the stretches that nobody has taken.
-IS_FREE, ROLL, SIZE, BODY, VARIABLES, EXCEPTION, TURNS, STATUS, LEFT, DONE = range(10)
+IS_FREE = 0  # 1 while the pool is open and no loop has claimed it
+# Two facts in one word: 2 * (the helpers that are awake) + (1 if the pool is open). A helper goes to sleep by
+# swapping the whole word, which fails if a leader has just opened the pool and is counting on that helper.
+CENSUS = 1
+THREADS = 2  # how many are wanted, with the leader. It is also the number of chunks
+BODY, VARIABLES, EXCEPTION = 3, 4, 5  # the addresses that forking.py gives for the current loop
+ITERATIONS = 6
+FAILURE = 7  # what a chunk that raised an exception returned, or 0
+CHUNKS_LEFT = 8  # that nobody has taken
+CHUNKS_DONE = 9
+_OPEN, _ONE_HELPER = 1, 2  # in the census
+
 _words = np.zeros(16, np.int64)
-TEAM = _words.ctypes.data
-_SPINS = 500_000  # under a millisecond's worth, before letting another thread have the core
-_give_way = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: time.sleep(0) or 0)  # type: ignore[func-returns-value]
+_POOL = _words.ctypes.data
+_PATIENT_SPINS = 500_000  # under a millisecond's worth, before letting another thread have the core
 _leader = threading.Lock()
 
-
-def _atomic(emit: Callable) -> Any:
-    """An operation on one word of the team, which every thread sees in the same order."""
-
-    def typed(typing: Any, n: Any, x: Any, y: Any) -> Any:
-        def generate(context: Any, builder: Any, sig: Any, args: list) -> Any:
-            return emit(builder, builder.gep(builder.inttoptr(INT(TEAM), WORDS), [args[0]]), *args[1:])
-
-        return types.int64(types.int64, types.int64, types.int64), generate
-
-    return intrinsic(typed)
+# A loop's body takes (exception, variables, which chunk, its first iteration, its end), and gives a FAILURE.
+BODY_TYPE = FunctionType(INT32, [INT] * 5)
 
 
-_read = _atomic(lambda builder, word, *_: builder.load_atomic(word, "seq_cst", 8, typ=INT))
-_add = _atomic(lambda builder, word, x, _: builder.atomic_rmw("add", word, x, "seq_cst"))
-_swap = _atomic(
-    lambda builder, word, old, new: builder.extract_value(builder.cmpxchg(word, old, new, "seq_cst"), 0)
-)
-
-# The body of a loop: (a place for an exception, the variables, which stretch, its first turn, its end)
-# -> status
-BODY_TYPE = ir.FunctionType(ir.IntType(32), [INT] * 5)
-
-
-def _typed_call(
-    typing: Any, body: Any, exception: Any, variables: Any, which: Any, start: Any, end: Any
-) -> Any:
-    def generate(context: Any, builder: Any, sig: Any, args: list) -> Any:
-        return builder.sext(builder.call(builder.inttoptr(args[0], BODY_TYPE.as_pointer()), args[1:]), INT)
-
-    return types.int64(*[types.int64] * 6), generate
-
-
-_call: Any = intrinsic(_typed_call)
-
-
-@register_jitable(error_model="numpy")
-def _help(spins: int) -> int:
-    """Do a stretch if one is left, and otherwise count one more spin."""
-    team, left = at(TEAM), _read(LEFT, 0, 0)
-    if left <= 0 or _swap(LEFT, left, left - 1) != left:
-        if spins > _SPINS:
-            _give_way()
-        return spins + 1
-    size, turns = team[SIZE], team[TURNS]
-    which = size - left
-    start, end = which * turns // size, (which + 1) * turns // size
-    status = _call(team[BODY], team[EXCEPTION], team[VARIABLES], which, start, end)
-    if status:
-        team[STATUS] = status
-    _add(DONE, 1, 0)
+@ctypes.CFUNCTYPE(ctypes.c_int)
+def _give_way() -> int:
+    """Python's sleep is the one way to give up the core that every system has."""
+    time.sleep(0)
     return 0
 
 
-def fork(body: int, exception: int, variables: int, turns: int) -> int:
-    """For machine code to call. It gives the status of a stretch that failed, or 0."""
-    if turns < 2 or _swap(IS_FREE, 1, 0) != 1:
-        return _call(body, exception, variables, 0, 0, turns)
-    team, spins = at(TEAM), 0
-    team[BODY], team[EXCEPTION], team[VARIABLES], team[TURNS] = body, exception, variables, turns
-    team[STATUS] = team[DONE] = 0
-    _add(LEFT, team[SIZE], 0)
-    while _read(DONE, 0, 0) < team[SIZE]:
-        spins = _help(spins)
-    status = team[STATUS]
-    _add(IS_FREE, 1, 0)
-    return status
+def _of_integers(count: int, emit: Callable[..., Value]) -> tuple[Signature, Emitter]:
+    """What an intrinsic returns, for one that takes `count` whole numbers and is `emit(builder, *those)`."""
+
+    def emitter(context: BaseContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
+        return emit(builder, *args)
+
+    return types.int64(*[types.int64] * count), emitter
+
+
+def _pool_word(builder: IRBuilder, n: Value) -> Value:
+    return builder.gep(builder.inttoptr(INT(_POOL), WORD_POINTER), [n])
+
+
+# The next three are atomic, and every thread sees them in the same order. Each gives word `n` as it was.
+
+
+@intrinsic
+def _read(typing: object, n: types.Type) -> tuple[Signature, Emitter]:
+    return _of_integers(
+        1, lambda builder, n: builder.load_atomic(_pool_word(builder, n), "seq_cst", 8, typ=INT)
+    )
+
+
+@intrinsic
+def _add(typing: object, n: types.Type, amount: types.Type) -> tuple[Signature, Emitter]:
+    return _of_integers(
+        2, lambda builder, n, x: builder.atomic_rmw("add", _pool_word(builder, n), x, "seq_cst")
+    )
+
+
+@intrinsic
+def _swap_if(typing: object, n: types.Type, old: types.Type, new: types.Type) -> tuple[Signature, Emitter]:
+    def emit(builder: IRBuilder, n: Value, old: Value, new: Value) -> Value:
+        return builder.extract_value(builder.cmpxchg(_pool_word(builder, n), old, new, "seq_cst"), 0)
+
+    return _of_integers(3, emit)
+
+
+@intrinsic
+def _run_body(typing, body, exception, variables, chunk, start, end):  # type: ignore[no-untyped-def]
+    def emit(builder: IRBuilder, body: Value, *args: Value) -> Value:
+        return builder.sext(builder.call(builder.inttoptr(body, BODY_TYPE.as_pointer()), args), INT)
+
+    return _of_integers(6, emit)
+
+
+@register_jitable(error_model="numpy")
+def _try_a_chunk(spins: int) -> int:
+    """Do a chunk if one is left. It takes and gives the number of tries in a row that found none."""
+    pool = words_at(_POOL)
+    left = _read(CHUNKS_LEFT)
+    if left <= 0 or _swap_if(CHUNKS_LEFT, left, left - 1) != left:
+        if spins > _PATIENT_SPINS:
+            _give_way()
+        return spins + 1
+    chunks, iterations = pool[THREADS], pool[ITERATIONS]
+    chunk = chunks - left
+    start, end = chunk * iterations // chunks, (chunk + 1) * iterations // chunks
+    failure = _run_body(pool[BODY], pool[EXCEPTION], pool[VARIABLES], chunk, start, end)
+    if failure:
+        pool[FAILURE] = failure
+    _add(CHUNKS_DONE, 1)
+    return 0
+
+
+def share(body: int, exception: int, variables: int, iterations: int) -> int:
+    """Compiled into the kernel. It runs a whole parallel loop, and gives a FAILURE."""
+    if iterations < 2 or _swap_if(IS_FREE, 1, 0) != 1:
+        return _run_body(body, exception, variables, 0, 0, iterations)
+    pool = words_at(_POOL)
+    pool[BODY] = body
+    pool[EXCEPTION] = exception
+    pool[VARIABLES] = variables
+    pool[ITERATIONS] = iterations
+    pool[FAILURE] = pool[CHUNKS_DONE] = 0
+    _add(CHUNKS_LEFT, pool[THREADS])  # last and atomic, so that whoever takes a chunk sees all the above
+    spins = 0
+    while _read(CHUNKS_DONE) < pool[THREADS]:
+        spins = _try_a_chunk(spins)
+    failure = pool[FAILURE]
+    _add(IS_FREE, 1)
+    return failure
 
 
 def _serve() -> None:
+    """A helper's life, from waking until there are too many helpers, or the pool has been closed a while."""
     spins = 0
     while True:
-        roll = _read(ROLL, 0, 0)
-        is_spare = roll // 2 >= _read(SIZE, 0, 0) or (roll % 2 == 0 and spins > _SPINS)
-        if is_spare and _swap(ROLL, roll, roll - 2) == roll:
+        census = _read(CENSUS)
+        is_surplus = census // _ONE_HELPER >= _read(THREADS)
+        may_sleep = is_surplus or (census % _ONE_HELPER != _OPEN and spins > _PATIENT_SPINS)
+        if may_sleep and _swap_if(CENSUS, census, census - _ONE_HELPER) == census:
             return
-        spins = _help(spins)
+        spins = _try_a_chunk(spins)
 
 
-def _summon(threads: int) -> int:
-    """Gives the number of helpers that must be woken."""
-    at(TEAM)[SIZE] = threads
-    asleep = max(0, threads - 1 - _add(ROLL, 1, 0) // 2)
-    _add(ROLL, 2 * asleep, 0)
-    _add(IS_FREE, 1, 0)
-    return asleep
+def _open(threads: int) -> int:
+    """It gives the number of helpers that must be woken, and counts them as awake already."""
+    words_at(_POOL)[THREADS] = threads
+    awake = _add(CENSUS, _OPEN) // _ONE_HELPER
+    lacking = max(0, threads - 1 - awake)
+    _add(CENSUS, _ONE_HELPER * lacking)
+    _add(IS_FREE, 1)
+    return lacking
 
 
-def _dismiss() -> None:
-    while _swap(IS_FREE, 1, 0) != 1:  # another thread's kernel may have borrowed the team
+def _close() -> None:
+    while _swap_if(IS_FREE, 1, 0) != 1:  # a kernel on another thread may have claimed the pool
         _give_way()
-    _add(ROLL, -1, 0)
+    _add(CENSUS, -_OPEN)
 
 
 @cache
-def _compiled() -> list[Callable]:
-    functions = ("void()", _serve), ("int64(int64)", _summon), ("void()", _dismiss)
-    return [numba.njit(signature, nogil=True)(function) for signature, function in functions]
+def _machine_code() -> tuple[Callable[[], None], Callable[[int], int], Callable[[], None]]:
+    with failures_as_ours("The code that shares a loop among threads"):
+        return (
+            numba.njit("void()", nogil=True)(_serve),
+            numba.njit("int64(int64)", nogil=True)(_open),
+            numba.njit("void()", nogil=True)(_close),
+        )
 
 
 @cache
-def pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since a forked child has none of its parent's threads."""
+def executor(process: int) -> ThreadPoolExecutor:
+    """Where helpers sleep. Each process has its own, since a forked child has none of its parent's threads."""
     _words[:] = 0
     return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="matlab_lib")
 
 
-def with_team(threads: int, call: Callable, *args: object) -> object:
-    """`call(*args)`, with this many threads to share its parallel loops."""
-    with interrupts.held():  # one in here would leave the team spinning
+def with_helpers(threads: int, call: Callable[..., object], *args: object) -> object:
+    """`call(*args)`, with the pool open to this many threads, unless another leader has it."""
+    with interrupts.held():  # one in here would leave the helpers spinning
         if not _leader.acquire(blocking=False):
             return call(*args)
         try:
-            (serve, summon, dismiss), helpers = _compiled(), pool(os.getpid())
-            asleep = summon(threads)
+            serve, open_pool, close_pool = _machine_code()
+            helpers = executor(os.getpid())
+            lacking = open_pool(threads)
             try:
-                for _ in range(asleep):
+                for _ in range(lacking):
                     helpers.submit(serve)
                 return call(*args)
             finally:
-                dismiss()
+                close_pool()
         finally:
             _leader.release()

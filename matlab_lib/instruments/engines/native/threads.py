@@ -1,11 +1,10 @@
 """Runs machine code on several threads: its parallel loops or, if it has none, bands of a product's rows."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,28 +12,27 @@ from ....kernels.blis import MR
 from ....machine import HAS_COMPILER
 from ....parallel import TERMS_PER_THREAD
 from ...analysis.arguments import Arguments
-from .snapshot import Mode, Snapshot, compiled, kinds_of
+from .build import Build
 
-if TYPE_CHECKING:
-    from .build import Build
+_A, _C, _M = 0, 2, 3  # positions among a product's arguments, (a, b, c, M, N, K)
 
 
-def on_threads(threads: int, call: Callable, *args: object) -> object:
+def on_threads(threads: int, call: Callable[..., object], *args: object) -> object:
+    """`call(*args)`, with this many threads to share the parallel loops of the machine code that it runs."""
     if threads <= 1 or not HAS_COMPILER:
         return call(*args)
-    from .thread_pool import with_team
+    from .thread_pool import with_helpers  # which needs Numba
 
-    return with_team(threads, call, *args)
+    return with_helpers(threads, call, *args)
 
 
-def ready(kernel: Snapshot, arguments: Arguments, mode: Mode, threads: int) -> tuple["Build", Callable]:
-    """In the worker: the machine code for such arguments, and a function that runs it on their views."""
-    code = compiled(kernel, kinds_of(arguments), mode)
-    if threads > 1 and code.obstacle:
-        raise code.obstacle
-    if threads == 1 or code.is_parallel:
-        return code, lambda views: on_threads(threads, code, *views)
-    return code, partial(_share_bands, code, arguments, threads)
+def threaded_call(build: Build, arguments: Arguments, threads: int) -> Callable[[Sequence[object]], object]:
+    """A function that runs the build on this many threads, given the views of arguments like these."""
+    if threads > 1 and build.obstacle:
+        raise build.obstacle
+    if threads == 1 or build.is_parallel:
+        return lambda views: on_threads(threads, build, *views)
+    return partial(_run_in_bands, build, arguments, threads)
 
 
 def bands(M: int, N: int, K: int, threads: int) -> list[tuple[int, int]]:
@@ -44,25 +42,29 @@ def bands(M: int, N: int, K: int, threads: int) -> list[tuple[int, int]]:
     return list(pairwise(sorted(cuts | {M})))
 
 
-def _share_bands(code: Callable, arguments: Arguments, threads: int, views: list) -> object:
+def _run_in_bands(build: Build, arguments: Arguments, threads: int, views: Sequence[object]) -> object:
     """A band of a's rows makes a product of its own, for any kernel."""
-    from .thread_pool import pool
+    from .thread_pool import executor  # which needs Numba
 
     (M, K), (_, N) = (memory.shape for memory in arguments.memories[:2])
 
-    def band(top: int, bottom: int) -> Any:
-        given = dict(zip(arguments.order, views, strict=True))
-        for at in given.keys() & {0, 2}:  # a and c
-            given[at] = given[at][top * len(given[at]) // M : bottom * len(given[at]) // M]
-        if 3 in given:
-            given[3] = bottom - top
-        return code(*given.values())
+    def run_band(top: int, bottom: int) -> object:
+        values = []
+        for position, value in zip(arguments.order, views, strict=True):
+            if position in (_A, _C) and isinstance(value, np.ndarray):
+                value = value[top * len(value) // M : bottom * len(value) // M]  # flat, or with axes
+            elif position == _M:
+                value = bottom - top
+            values.append(value)
+        return build(*values)
 
     first, *rest = bands(M, N, K, threads)
-    others = [pool(os.getpid()).submit(band, *rows) for rows in rest]
+    others = [executor(os.getpid()).submit(run_band, *rows) for rows in rest]
     try:
-        returned = [band(*first)]
+        returned = [run_band(*first)]
     finally:
         wait(others)
     returned += [other.result() for other in others]
-    return None if 2 in arguments.order else np.concatenate(returned)
+    if _C in arguments.order:
+        return None
+    return np.concatenate([np.asarray(band) for band in returned])

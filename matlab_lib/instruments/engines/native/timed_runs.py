@@ -1,8 +1,11 @@
-"""The worker's side of a race: unchecked calls, timed in turn."""
+"""Times kernels in the worker, with no bounds checks.
+
+They take it in turns, over several rounds, so that a busy moment on the computer slows them all alike.
+"""
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -10,74 +13,129 @@ from ...analysis.arguments import Arguments
 from ...analysis.memory import Memory
 from ...analysis.program import Program
 from . import worker
-from .snapshot import Snapshot
-from .threads import ready
+from .compiling import compile_in_worker
+from .instrumentation import FAST
+from .snapshot import Snapshot, snapshot
+from .threads import threaded_call
 
 ROUNDS = 5
-LAP_SECONDS = 0.03  # a quick kernel is repeated until its lap has lasted this long
-BUDGET_SECONDS = 1.5  # a slow one stops after three laps, once it has used this much
+RUN_SECONDS = 0.03  # in each round, a quick kernel is repeated for this long, or longer on threads
+MIN_ROUNDS = 3
+BUDGET_SECONDS = 1.5  # a slow kernel sits out the other rounds once it has used this much
+_BLAS_SPIN_SECONDS = 0.2  # BLAS's threads spin for a while after a call, and would take our cores
 
 
 @dataclass(frozen=True)
 class Runner:
     """One thing to time: a kernel to compile, or a Python function to call as it is."""
 
-    kernel: Program | Snapshot | Callable
+    kernel: Program | Callable[..., object]
     arguments: Arguments
     threads: int = 1
 
 
-def run_laps(runners: dict[str, Runner], threads: int, seconds: float, is_once: bool) -> None:
-    """It tells a runner's label before each thing that the runner does, and a lap's time after the lap."""
-    from threadpoolctl import threadpool_limits
+@dataclass(frozen=True)
+class _SentRunner:
+    """A Runner in the form that the worker can be sent."""
 
-    # Runners that were given the same values share one copy, which starts on a cache line.
-    originals = {
-        id(memory.values): memory for runner in runners.values() for memory in runner.arguments.memories
-    }
-    copies = {key: memory.copy() for key, memory in originals.items()}
-    written: set[int] = set()  # only these need to be put back before a call
+    kernel: Snapshot | Callable[..., object]
+    arguments: Arguments
+    threads: int
 
-    def once(call: Callable) -> float:
-        for key in written:
-            copies[key].values[:] = originals[key].values
+
+def time_runners(
+    runners: dict[str, Runner], seconds: float, on_news: Callable[[str | float], None], is_once: bool
+) -> None:
+    """Time each runner in turn, unchecked, with `seconds` allowed for one call.
+
+    `on_news` is given a runner's label before each thing that it does, and its time after each timed run.
+    With `is_once`, the call that would only warm up is the one timed run.
+    """
+    sent = {}
+    for label, runner in runners.items():
+        if isinstance(runner.kernel, Program):
+            sent[label] = _SentRunner(snapshot(runner.kernel), runner.arguments, runner.threads)
+        else:
+            worker.forget_reloaded()
+            sent[label] = _SentRunner(runner.kernel, runner.arguments, runner.threads)
+    threads = max(runner.threads for runner in runners.values())
+    worker.call(_time_runners, sent, threads, seconds, is_once, on_told=on_news, blas_threads=threads)
+
+
+class _TimedBuffers:
+    """The copies that the runners work on. Those that were given the same array share one copy of it."""
+
+    def __init__(self, runners: Iterable[_SentRunner]) -> None:
+        memories = [memory for runner in runners for memory in runner.arguments.memories]
+        self._originals = {id(memory.values): memory for memory in memories}
+        self._copies = {key: memory.copy() for key, memory in self._originals.items()}
+        self._written: set[int] = set()  # only these need to be put back before a call
+
+    def views(self, arguments: Arguments) -> list[object]:
+        return [
+            replace(x, values=self._copies[id(x.values)].values).view if isinstance(x, Memory) else x
+            for x in arguments.values
+        ]
+
+    def note_writes(self) -> None:
+        for key, copy in self._copies.items():
+            if not copy.has_values_of(self._originals[key]):
+                self._written.add(key)
+
+    def time(self, call: Callable[[], object]) -> float:
+        for key in self._written:
+            self._copies[key].values[:] = self._originals[key].values
         start = time.perf_counter()
         call()
         return time.perf_counter() - start
+
+
+def _time_runners(runners: dict[str, _SentRunner], threads: int, seconds: float, is_once: bool) -> None:
+    """The worker's side."""
+    from threadpoolctl import threadpool_limits
 
     def announce(label: str) -> None:
         worker.tell(label)
         worker.allow(seconds + 1, label)
 
+    buffers = _TimedBuffers(runners.values())
     calls = {}
     for label, runner in runners.items():
         announce(label)
-        views = [
-            replace(x, values=copies[id(x.values)].values).view if isinstance(x, Memory) else x
-            for x in runner.arguments.values
-        ]
-        if isinstance(runner.kernel, Snapshot):
-            calls[label] = partial(ready(runner.kernel, runner.arguments, "fast", runner.threads)[1], views)
-        else:
-            assert callable(runner.kernel)
-            calls[label] = partial(runner.kernel, *views)
-    used = dict.fromkeys(runners, 0.0)
+        calls[label] = _call_of(runner, buffers.views(runner.arguments))
+
     with threadpool_limits(threads):  # only now, since compiling may have loaded another BLAS
         for label, call in calls.items():
             announce(label)
-            first = once(call)
+            warm_up_seconds = buffers.time(call)
             if is_once:
-                worker.tell(first)
-            written |= {key for key in copies if not copies[key].has_values_of(originals[key])}
-        for lap in range(0 if is_once else ROUNDS):
+                worker.tell(warm_up_seconds)
+            buffers.note_writes()
+        if is_once:
+            return
+        seconds_used = dict.fromkeys(runners, 0.0)
+        for rounds_done in range(ROUNDS):
             for label, call in calls.items():
                 announce(label)
-                if lap >= 3 and used[label] > BUDGET_SECONDS:
-                    continue
-                if threads > 1:
-                    time.sleep(0.2)  # BLAS's threads spin for a while after a call, and would take our cores
-                start, times = time.perf_counter(), [once(call)]
-                while time.perf_counter() - start < LAP_SECONDS * min(threads, 4):
-                    times.append(once(call))
-                used[label] += sum(times)
-                worker.tell(statistics.median(times))
+                if rounds_done < MIN_ROUNDS or seconds_used[label] <= BUDGET_SECONDS:
+                    times = _repeat(call, buffers, threads)
+                    seconds_used[label] += sum(times)
+                    worker.tell(statistics.median(times))
+
+
+def _call_of(runner: _SentRunner, views: list[object]) -> Callable[[], object]:
+    if isinstance(runner.kernel, Snapshot):
+        build = compile_in_worker(runner.kernel, runner.arguments, FAST)
+        return partial(threaded_call(build, runner.arguments, runner.threads), views)
+    return partial(runner.kernel, *views)
+
+
+def _repeat(call: Callable[[], object], buffers: _TimedBuffers, threads: int) -> list[float]:
+    """The time of each call in one runner's share of a round."""
+    if threads > 1:
+        time.sleep(_BLAS_SPIN_SECONDS)
+    end = time.perf_counter() + RUN_SECONDS * min(threads, 4)
+    times = [buffers.time(call)]
+    while time.perf_counter() < end:
+        times.append(buffers.time(call))
+    return times

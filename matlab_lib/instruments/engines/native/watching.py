@@ -1,167 +1,178 @@
-"""Lowers the builds that hear each access. It counts whole arrays and names gaps as the interpreter does."""
+"""Lowers the builds that report each access, where the work is left to Numba's own routines.
 
+Those report nothing. So before one runs, this reports what the Python engine would count for it, which is a
+"sweep": one access to each element of each buffer, in order. It names the same gaps in the count, too.
+"""
+
+import math
 import operator
-from typing import Any
 
 import numpy as np
+from llvmlite.ir import Value
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, ir
 from numba.cpython.listobj import ListInstance
 
 from .... import simd
 from ...analysis.limits import REGISTER_LANES, REGISTERS
 from ...analysis.memory import MAKERS
+from .allocation import adopt_array
 from .buffers import BufferType, Elements
-from .lowering import Lower, index_of
-from .reporting import INT, leave_out
-from .rewriting import callee
+from .definitions import index_of, known_value
+from .emitting import INT
+from .instrumentation import AccessModel
+from .lowering import KernelLowering, Store
+from .reporting import leave_out
 from .simd_lowering import VectorType
 
 _LIMIT = "compiles, but the simulator cannot follow it in machine code. That is a limit of the simulator"
-_TOUCH_NOTHING = {
-    "",
-    "_adopt",
-    "asarray",
-    "enumerate",
-    "len",
-    "ravel",
-    "result_type",
-    "reshape",
-    "shape",
-    "transpose",
-    "zip",
-    "append",
-}
-_TOUCH_NOTHING |= {*simd.__all__, *(maker.__name__ for maker in MAKERS)}
+# Calls that touch no element, or that report their own accesses, as the kernel's helpers ("") do.
+_NEED_NO_SWEEP = {"", adopt_array.__name__, *simd.__all__, *(maker.__name__ for maker in MAKERS)}
+_NEED_NO_SWEEP |= {"append", "enumerate", "len", "zip"}
+_NEED_NO_SWEEP |= {"asarray", "ravel", "reshape", "result_type", "shape", "transpose"}
 _SWEPT = {"dot", "fill", "max", "mean", "min", "outer", "prod", "sum"}  # as ufuncs are: each operand once
 
 
-class WatchingLower(Lower):
-    def compute(self, result: Any, expr: Any) -> Any:
-        if expr.op in ("getitem", "static_getitem", "getiter"):
-            self.weigh(expr.value)
-            if expr.op != "getiter" and self.elements(expr.value):
-                self.require_view(expr)
+class WatchingLowering(KernelLowering):
+    def expr_by_numba(self, result: types.Type, expr: ir.Expr) -> Value:
+        if expr.op in ("getitem", "static_getitem"):
+            self.flag_large_container(expr.value)
+            if self.elements(expr.value) and self.index_makes_copy(expr):
+                self.cannot_follow()
+        elif expr.op == "getiter":
+            self.flag_large_container(expr.value)
         elif expr.op in ("binop", "inplace_binop", "unary"):
-            operands = [expr.value] if expr.op == "unary" else [expr.lhs, expr.rhs]
-            if self.sweep(*operands):
-                self.sweep(*[expr.lhs] if expr.op == "inplace_binop" else [], is_write=True)
-                leave_out(self.builder, "whole arrays")
+            self.watch_operator(expr)
         elif expr.op == "call":
             self.watch_call(result, expr)
         elif expr.op == "getattr" and expr.attr in ("flat", "ctypes") and self.elements(expr.value):
-            self.lose_track()
-        return super().compute(result, expr)
+            self.cannot_follow()
+        return super().expr_by_numba(result, expr)
 
-    def watch_call(self, result: Any, call: Any) -> None:
-        name, function = self.called(call), callee(self.func_ir, call.func)
-        operands = [
-            call.func,
-            *call.args,
-            *(value for _, value in call.kws),
-            *[call.vararg] * bool(call.vararg),
-        ]
+    def watch_operator(self, expr: ir.Expr) -> None:
+        operands = [expr.value] if expr.op == "unary" else [expr.lhs, expr.rhs]
+        has_buffers = self.sweep(operands, is_write=False)
+        if has_buffers:
+            if expr.op == "inplace_binop":
+                self.sweep([expr.lhs], is_write=True)
+            leave_out(self.builder, "whole arrays")
+
+    def watch_call(self, result: types.Type, call: ir.Expr) -> None:
+        name = self.builtin_name(call)
+        function = known_value(self.func_ir, call.func)
+        operands = [call.func, *call.args, *(value for _, value in call.kws)]  # a method holds its array
+        if call.vararg:
+            operands.append(call.vararg)
         kinds = [self.typeof(operand.name) for operand in operands]
-        if name in _TOUCH_NOTHING or (name == "ascontiguousarray" and kinds[1].layout == "C"):
+        if name in _NEED_NO_SWEEP or (name == "ascontiguousarray" and kinds[1].layout == "C"):
             return
-        if not any("buffer(" in str(kind) for kind in kinds):
+        if not any("buffer(" in str(kind) for kind in kinds):  # a type's name shows one in a tuple too
             if _is_float_array(result) and any(isinstance(kind, types.List) for kind in kinds):
                 leave_out(self.builder, "unfollowed")
             return
-        is_known = name in _SWEPT or isinstance(function, np.ufunc)
-        if not (self.sweep(*operands, is_write=name == "fill") and is_known):
-            self.lose_track()
-        if name != "fill" and function not in (sum, min, max):  # Python's own go element by element
+        has_buffers = self.sweep(operands, is_write=name == "fill")
+        if not (has_buffers and (name in _SWEPT or isinstance(function, np.ufunc))):
+            self.cannot_follow()
+        is_sweep_exact = name == "fill" or function in (sum, min, max)  # Python's own go element by element
+        if not is_sweep_exact:
             leave_out(self.builder, "whole arrays")
 
-    def store_whole(self, inst: Any) -> Any:
-        target, given = self.typeof(inst.target.name), self.typeof(inst.value.name)
-        if not isinstance(target, BufferType):
-            if _is_float_array(target) or (isinstance(target, types.Array) and self.elements(inst.value)):
-                self.sweep(inst.value)
-                leave_out(self.builder, "unfollowed")
-            return super().store_whole(inst)
-        if not self.require_view(inst):
-            return super().store_whole(inst)
-        index = index_of(inst)
-        sig = self.context.typing_context.resolve_function_type(
-            operator.getitem, (target, self.typeof(index.name)), {}
-        )
-        at = self.context.cast(self.builder, self.loadvar(index.name), self.typeof(index.name), sig.args[1])
-        view = self.context.get_function(operator.getitem, sig)(
-            self.builder, [self.loadvar(inst.target.name), at]
-        )
-        part, is_new = Elements(self.context, self.builder, sig.return_type, view), cgutils.true_bit
-        if (value := self.elements(inst.value)) and value.kind.ndim == part.kind.ndim:
-            is_new = cgutils.false_bit  # the last act of `c[i:j] += x` stores a view into itself
-            for x, y in zip(
-                *([each.array.data, *each.shape, *each.strides] for each in (value, part)), strict=True
-            ):
-                is_new = self.builder.or_(is_new, self.builder.icmp_unsigned("!=", x, y))
-        with self.builder.if_then(is_new):
-            self.sweep(inst.value)
-            _sweep(part, True)
-            if not isinstance(given, types.Number):
-                leave_out(self.builder, "whole arrays")
-        self.decref(sig.return_type, view)
-        return super().store_whole(inst)
+    def store_by_numba(self, store: Store) -> None:
+        target = self.typeof(store.target.name)
+        if isinstance(target, BufferType):
+            if self.index_makes_copy(store):
+                self.cannot_follow()
+            else:
+                self.watch_store_to_view(store)
+        elif _is_float_array(target) or (isinstance(target, types.Array) and self.elements(store.value)):
+            self.sweep([store.value], is_write=False)
+            leave_out(self.builder, "unfollowed")
+        super().store_by_numba(store)
 
-    def lose_track(self) -> None:
-        """Python can still simulate such a line exactly. The other builds go on, and name the gap."""
-        if self.build.mode == "watched":
+    def watch_store_to_view(self, store: Store) -> None:
+        """For `c[i:j] = x`: make the view `c[i:j]`, to sweep it."""
+        context, builder = self.context, self.builder
+        target, index = store.target.name, index_of(store).name
+        kinds = (self.typeof(target), self.typeof(index))
+        sig = context.typing_context.resolve_function_type(operator.getitem, kinds, {})
+        at = context.cast(builder, self.loadvar(index), self.typeof(index), sig.args[1])
+        view = context.get_function(operator.getitem, sig)(builder, [self.loadvar(target), at])
+        destination = Elements(context, builder, sig.return_type, view)
+        # The last act of `c[i:j] += x` stores a view into itself, which has been counted already.
+        with builder.if_then(self.are_different(self.elements(store.value), destination)):
+            self.sweep([store.value], is_write=False)
+            _sweep(destination, is_write=True)
+            if not isinstance(self.typeof(store.value.name), types.Number):
+                leave_out(builder, "whole arrays")
+        self.decref(sig.return_type, view)
+
+    def are_different(self, source: Elements | None, destination: Elements) -> Value:
+        if not source or source.kind.ndim != destination.kind.ndim:
+            return cgutils.true_bit
+        ours, theirs = ([view.array.data, *view.shape, *view.strides] for view in (source, destination))
+        differ = cgutils.false_bit
+        for x, y in zip(ours, theirs, strict=True):
+            differ = self.builder.or_(differ, self.builder.icmp_unsigned("!=", x, y))
+        return differ
+
+    def cannot_follow(self) -> None:
+        """A simulation is refused, since Python can do it exactly. The others go on, and name the gap."""
+        if self.instrumentation.reports_to is AccessModel.CACHES:
             self.refuse(_LIMIT)
         leave_out(self.builder, "unfollowed")
 
-    def require_view(self, access: Any) -> bool:
-        """Indices in an array or a list would make a copy."""
-        is_copy = any(word in str(self.typeof(index_of(access).name)) for word in ("array", "buffer", "list"))
-        if is_copy:
-            self.lose_track()
-        return not is_copy
+    def index_makes_copy(self, access: ir.Expr | Store) -> bool:
+        """An index does that if it has an array or a list anywhere in it, which its type's name shows."""
+        type_name = str(self.typeof(index_of(access).name))
+        return any(word in type_name for word in ("array", "buffer", "list"))
 
-    def sweep(self, *variables: Any, is_write: bool = False) -> bool:
-        """Count one access to each element of those that are buffers, and say whether any was."""
-        buffers = [elements for variable in variables if (elements := self.elements(variable))]
+    def sweep(self, variables: list[ir.Var], *, is_write: bool) -> bool:
+        """Sweep those that are buffers, and say whether any was."""
+        buffers = [elements for elements in map(self.elements, variables) if elements]
         for elements in buffers:
-            _sweep(elements, is_write)
+            _sweep(elements, is_write=is_write)
         return bool(buffers)
 
-    def weigh(self, variable: Any) -> None:
-        """Name a list or dict that holds more than registers could."""
+    def flag_large_container(self, variable: ir.Var) -> None:
+        """A small list or dict stands for registers. One that holds more than they could is a gap."""
         kind = self.typeof(variable.name)
-        if isinstance(kind, types.List | types.DictType) and (
-            size := self.registers(kind, self.loadvar(variable.name))
-        ):
+        if not isinstance(kind, types.List | types.DictType):
+            return
+        size = self.registers_filled(kind, self.loadvar(variable.name))
+        if size is not None:
             with self.builder.if_then(self.builder.icmp_signed(">", size, INT(REGISTERS)), likely=False):
                 leave_out(self.builder, "held")
 
-    def registers(self, kind: Any, value: Any) -> Any:
-        """How many a value would fill, or None if it holds no data. A list's items are taken to be alike."""
+    def registers_filled(self, kind: types.Type, value: Value) -> Value | None:
+        """None if the value holds no data. All the items of a list are taken to be as large as its first."""
         builder = self.builder
-        if isinstance(kind, types.Float | VectorType):
-            return INT(-(-getattr(kind, "width", 1) // REGISTER_LANES))
-        if isinstance(kind, types.DictType) and isinstance(
-            kind.value_type, types.Float | VectorType | types.List
-        ):
-            return self.context.compile_internal(builder, _length, types.int64(kind), [value])
+        if isinstance(kind, types.Float):
+            return INT(1)
+        if isinstance(kind, VectorType):
+            return INT(math.ceil(kind.width / REGISTER_LANES))
+        if isinstance(kind, types.DictType):
+            if isinstance(kind.value_type, types.Float | VectorType | types.List):
+                return self.context.compile_internal(builder, _length, types.int64(kind), [value])
+            return None
         if not isinstance(kind, types.List):
             return None
         items = ListInstance(self.context, builder, kind, value)
         total = cgutils.alloca_once_value(builder, INT(0))
         with builder.if_then(builder.icmp_signed(">", items.size, INT(0))):
-            if each := self.registers(kind.dtype, items.getitem(INT(0))):
-                builder.store(builder.mul(each, items.size), total)
-        return builder.load(total) if each else None
+            per_item = self.registers_filled(kind.dtype, items.getitem(INT(0)))
+            if per_item is not None:
+                builder.store(builder.mul(per_item, items.size), total)
+        return None if per_item is None else builder.load(total)
 
 
-def _is_float_array(kind: Any) -> bool:
+def _is_float_array(kind: types.Type) -> bool:
     return isinstance(kind, types.Array) and kind.dtype in types.real_domain
 
 
-def _length(container: Any) -> int:
+def _length(container: dict[object, object]) -> int:
     return len(container)
 
 
-def _sweep(elements: Elements, is_write: bool) -> None:
+def _sweep(elements: Elements, *, is_write: bool) -> None:
     with cgutils.loop_nest(elements.builder, elements.shape, INT) as index:
-        elements.count(list(index), is_write)
+        elements.report(index, is_write=is_write)

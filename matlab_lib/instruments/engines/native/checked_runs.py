@@ -1,0 +1,86 @@
+"""Runs a reader's kernel with bounds checks, in the worker, and brings back what it did."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ....cache import Cache
+from ...analysis.arguments import Arguments
+from ...analysis.memory import Memory
+from ...analysis.program import Program
+from ..outcome import Outcome
+from ..plans import Compiled
+from ..probe import LeftOut, LineCounts, Probe, Tally
+from . import worker
+from .compiling import compile_in_worker
+from .instrumentation import CHECKED, PROFILED, RACED, WATCHED, AccessModel, Instrumentation
+from .snapshot import Snapshot, snapshot
+from .threads import threaded_call
+
+
+@dataclass
+class _CaseReply:
+    """What the worker sends back for one case. Arrays are slow to send, so it has only those needed."""
+
+    changed: dict[int, Memory] = field(default_factory=dict)  # by position among the case's memories
+    returned: object = None
+    counts: list[Tally] | list[LineCounts] = field(default_factory=list[Tally])
+    left_out: list[LeftOut] = field(default_factory=list)
+    iterations: int = 0
+    race_warning: str = ""
+
+
+def run_each(
+    program: Program, cases: Sequence[Arguments], plan: Compiled, probe: Probe | None
+) -> list[Outcome]:
+    """The cases share one build and the plan's time. With a probe, counts come back in place of values."""
+    instrumentation = _instrumentation_for(program, plan, probe)
+    caches = probe.caches if probe else ()
+    on_told = probe.turned if probe else None
+    replies = worker.call(_run_each, snapshot(program), cases, instrumentation, caches, plan, on_told=on_told)
+    outcomes = []
+    for case, reply in zip(cases, replies, strict=True):
+        if probe:
+            probe.begin()
+            probe.tallied(reply.counts)
+            probe.left_out += reply.left_out
+        memories = [reply.changed.get(n, before) for n, before in enumerate(case.memories)]
+        outcomes.append(Outcome(memories, reply.returned, turns=reply.iterations, doubt=reply.race_warning))
+    return outcomes
+
+
+def _instrumentation_for(program: Program, plan: Compiled, probe: Probe | None) -> Instrumentation:
+    if plan.finds_races and program.is_parallel:
+        return RACED
+    if probe:
+        return PROFILED if probe.is_by_line else WATCHED
+    return CHECKED
+
+
+def _run_each(
+    kernel: Snapshot,
+    cases: Sequence[Arguments],
+    instrumentation: Instrumentation,
+    caches: tuple[Cache, ...],
+    plan: Compiled,
+) -> list[_CaseReply]:
+    """The worker's side."""
+    build = compile_in_worker(kernel, cases[0], instrumentation)
+    call = threaded_call(build, cases[0], plan.threads)
+    from . import counting  # which needs Numba
+
+    worker.allow(plan.seconds, kernel.name)
+    replies = []
+    for case in cases:
+        copy = case.copy()
+        reply = _CaseReply(race_warning=build.race_warning)
+        build.status.reset(plan.max_iterations)
+        if caches:
+            reply.counts, reply.left_out = counting.count(build, copy, caches)
+        else:
+            is_raced = instrumentation.reports_to is AccessModel.RACE_MARKS
+            reply.returned = counting.find_races(build, copy) if is_raced else call(copy.views)
+            pairs = enumerate(zip(case.memories, copy.memories, strict=True))
+            reply.changed = {n: after for n, (before, after) in pairs if not after.has_values_of(before)}
+        reply.iterations = build.status.iterations
+        replies.append(reply)
+    return replies

@@ -1,0 +1,69 @@
+"""The way to the compiler: it loads Numba on first use, and compiles nothing twice."""
+
+import threading
+from collections.abc import Callable
+from functools import cache, lru_cache
+
+from ....errors import CompileError, CompilerFault
+from ....kernels.naming import Kernel, name_of
+from ... import interrupts
+from ...analysis import limits
+from ...analysis.arguments import Arguments
+from ...analysis.memory import Memory
+from . import worker
+from .build import ArgumentKinds, Build
+from .faults import compiler_fault, failures_as_ours
+from .instrumentation import FAST, Instrumentation
+from .snapshot import Snapshot
+
+_lock = threading.Lock()
+
+
+def compile_kernel(
+    kernel: Kernel, kinds: ArgumentKinds, instrumentation: Instrumentation, name: str = ""
+) -> Build:
+    name = name or name_of(kernel)
+    with failures_as_ours(name):
+        from .compiler import build_kernel  # a change in Numba can break the import itself
+
+        return build_kernel(kernel, kinds, instrumentation, name)
+
+
+def compile_unchecked(kernel: Kernel, buffers: int, sizes: int) -> Callable[..., object]:
+    """One of the library's own kernels, to run in this process on this many flat arrays and then sizes."""
+    with _lock:
+        return _compile_own(kernel, (1,) * buffers + ("int",) * sizes)
+
+
+@cache
+def _compile_own(kernel: Kernel, kinds: ArgumentKinds) -> Callable[..., object]:
+    try:
+        with interrupts.held():  # Numba does not recover from being interrupted as it loads or compiles
+            build = compile_kernel(kernel, kinds, FAST)
+    except CompilerFault:
+        raise
+    except CompileError as error:  # no reader wrote this kernel, so even a verdict on it is our fault
+        cause = error.__context__ or error
+        raise compiler_fault(name_of(kernel), cause) from cause
+    return build if build.defaults else build.entry_point  # which saves a small product one Python call
+
+
+def compile_in_worker(kernel: Snapshot, arguments: Arguments, instrumentation: Instrumentation) -> Build:
+    """For a job to call. Compiling has a time limit of its own, so the job must set its limit afterwards."""
+    kinds = tuple(x.view.ndim if isinstance(x, Memory) else type(x).__name__ for x in arguments.values)
+    result = _build_or_error(kernel, kinds, instrumentation)
+    if isinstance(result, CompileError):
+        raise result
+    return result
+
+
+@lru_cache(maxsize=256)
+def _build_or_error(
+    kernel: Snapshot, kinds: ArgumentKinds, instrumentation: Instrumentation
+) -> Build | CompileError:
+    """An error is returned, and not raised, so that it is cached too."""
+    worker.allow(limits.COMPILE_SECONDS, f"compiling {kernel.name}")
+    try:
+        return compile_kernel(kernel.restore(), kinds, instrumentation, kernel.name)
+    except CompileError as error:
+        return error
