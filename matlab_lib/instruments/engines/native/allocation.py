@@ -4,7 +4,7 @@ import numpy as np
 from llvmlite.ir import IRBuilder, Value
 from numba import types
 from numba.core import cgutils
-from numba.core.base import BaseContext
+from numba.core.cpu import CPUContext
 from numba.core.typing.templates import Signature
 from numba.extending import overload
 from numba.np.arrayobj import populate_array
@@ -32,7 +32,7 @@ from .emitting import (
 from .faults import may_give_verdict
 
 
-def allocate(context: BaseContext, builder: IRBuilder, kind: BufferType, shape: Values) -> Value:
+def allocate(context: CPUContext, builder: IRBuilder, kind: BufferType, shape: Values) -> Value:
     """A row-major buffer with room for a header before it, and with nothing in its elements yet."""
     itemsize = itemsize_of(kind)
     size = INT(1)
@@ -101,7 +101,7 @@ def adopt_array(
     if isinstance(array, types.Array) and array.dtype in types.real_domain and 0 < array.ndim <= MADE_AXES:
         kind = BufferType(array.ndim, "C", types.float32 if is_narrowed.literal_value else array.dtype)
 
-    def emit(context: BaseContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
+    def emit(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
         needs_header = instrumentation_of(builder).checks_bounds
         is_alike = (array.dtype, array.layout) == (kind.dtype, kind.layout)
         if isinstance(kind, BufferType) and (needs_header or not is_alike):

@@ -5,7 +5,7 @@ from typing import Any
 from llvmlite.ir import IRBuilder, Value
 from numba import types
 from numba.core import cgutils
-from numba.core.base import BaseContext
+from numba.core.cpu import CPUContext
 from numba.core.imputils import RefType, iternext_impl
 from numba.core.typing.templates import Signature
 from numba.extending import lower_builtin, lower_cast, models, overload_classmethod, register_model
@@ -43,7 +43,7 @@ class BufferType(types.Array):
 
     def unify(self, context: Any, other: types.Type) -> Any:
         """The type of a variable that may hold either this or `other`, or None if there is none."""
-        plain = super().unify(context, other)
+        plain: Any = super().unify(context, other)
         return self.copy(layout=plain.layout) if plain and isinstance(other, BufferType) else plain
 
     @property
@@ -67,7 +67,7 @@ def _allocate(cls, size, align):  # type: ignore[no-untyped-def]  # Numba wants 
 
 @lower_cast(BufferType, types.Array)
 def _as_array(
-    context: BaseContext, builder: IRBuilder, given: types.Type, wanted: types.Type, value: Value
+    context: CPUContext, builder: IRBuilder, given: types.Type, wanted: types.Type, value: Value
 ) -> Value:
     if not isinstance(wanted, BufferType):  # accesses to a plain array are not reported
         leave_out(builder, "unfollowed")
@@ -76,7 +76,7 @@ def _as_array(
 
 @lower_builtin("iternext", _BufferIteratorType)
 @iternext_impl(RefType.NEW)
-def _next(context: BaseContext, builder: IRBuilder, sig: Signature, args: Values, result: Any) -> None:
+def _next(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values, result: Any) -> None:
     iterator = context.make_helper(builder, sig.args[0], args[0])
     elements = Elements(context, builder, sig.args[0].array_type, iterator.array)
     index = builder.load(iterator.index)
@@ -94,7 +94,7 @@ class Elements:
     `stride` as well, in elements.
     """
 
-    def __init__(self, context: BaseContext, builder: IRBuilder, kind: types.Array, value: Value) -> None:
+    def __init__(self, context: CPUContext, builder: IRBuilder, kind: types.Array, value: Value) -> None:
         self.context, self.builder = context, builder
         self.kind = kind
         self.array = context.make_array(kind)(context, builder, value)

@@ -6,7 +6,7 @@ number of a source line, of the kernel or of a helper. An "owner" is the number 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from types import CodeType, FunctionType
+from types import CodeType
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -41,7 +41,7 @@ class Build:
     status: StatusWords = field(default_factory=StatusWords)
 
     # Set by compiler.py.
-    root: FunctionType | None = None  # the kernel itself, among the functions being compiled
+    root: object = None  # the kernel itself, among the functions being compiled
     parameters: list[str] = field(default_factory=list)
     defaults: tuple[object, ...] = ()  # of the parameters that a call leaves out
     failures: list[Exception] = field(default_factory=list)  # as first raised, before Numba wrapped them

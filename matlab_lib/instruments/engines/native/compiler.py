@@ -113,7 +113,7 @@ def _jit_with_helpers(kernel: Kernel, build: Build) -> list[Dispatcher]:
         options = {
             "nogil": True,
             "boundscheck": build.instrumentation.checks_bounds,  # for the arrays that are not buffers
-            "no_cpython_wrapper": function is not build.root,  # wrappers take time to compile
+            "no_cpython_wrapper": function is not build.root,  # Python never calls a helper
             "no_cfunc_wrapper": True,
             "fastmath": vars(function)["options"].get("fastmath", False),  # from the reader's own decorator
         }
@@ -139,8 +139,8 @@ def _compile(dispatcher: Dispatcher, kinds: ArgumentKinds, build: Build) -> None
     given = [BufferType(kind) if isinstance(kind, int) else _NUMBER_TYPES[kind] for kind in kinds]
     signature = (*given, *map(types.Omitted, build.defaults))
     _hand_to_numba(dispatcher, signature)
-    result = dispatcher.overloads[signature]
-    build.result, build.entry_point = result, result.entry_point
+    build.result = dispatcher.overloads[signature]
+    build.entry_point = build.result.entry_point  # type: ignore[attr-defined]
     # An override that Numba no longer calls raises nothing, and would leave a build that checks nothing.
     if not build.places:
         raise RuntimeError("Numba did not call our lowering")
@@ -189,7 +189,7 @@ def _control_failure(instrumentation: Instrumentation) -> Exception | None:
     arguments, or ignores a type that we registered. That looks like a verdict, until this fails as well.
     """
     build = Build("control", instrumentation)
-    # Copier leaves the library's own functions alone unless their globals look like a reader's.
+    # Copier copies a function only if its globals look like a reader's, and not like this module's.
     control = FunctionType(_control.__code__, {"simd": simd})
     try:
         _compile(_jit_with_helpers(control, build)[0], (1, "int"), build)

@@ -1,7 +1,6 @@
 """The way to the compiler: it loads Numba on first use, and compiles nothing twice."""
 
 import threading
-from collections.abc import Callable
 from functools import cache, lru_cache
 
 from ....errors import CompileError, CompilerFault
@@ -29,14 +28,14 @@ def compile_kernel(
         return build_kernel(kernel, kinds, instrumentation, name)
 
 
-def compile_unchecked(kernel: Kernel, buffers: int, sizes: int) -> Callable[..., object]:
+def compile_unchecked(kernel: Kernel, buffers: int, sizes: int) -> Kernel:
     """One of the library's own kernels, to run in this process on this many flat arrays and then sizes."""
     with _lock:
         return _compile_own(kernel, (1,) * buffers + ("int",) * sizes)
 
 
 @cache
-def _compile_own(kernel: Kernel, kinds: ArgumentKinds) -> Callable[..., object]:
+def _compile_own(kernel: Kernel, kinds: ArgumentKinds) -> Kernel:
     try:
         with interrupts.held():  # Numba does not recover from being interrupted as it loads or compiles
             build = compile_kernel(kernel, kinds, FAST)

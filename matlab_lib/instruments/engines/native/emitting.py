@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 from llvmlite.ir import IntType, IRBuilder, Value
 from numba import extending, types
-from numba.core.base import BaseContext
+from numba.core.cpu import CPUContext
 from numba.core.typing.templates import Signature
 
 from .build import Build
@@ -25,7 +25,7 @@ WORD_POINTER = INT.as_pointer()
 _MEMINFO_DATA = 3  # a "meminfo" is Numba's record of an allocation, and this word points to its data
 
 Values = Sequence[Value]
-Emitter = Callable[[BaseContext, IRBuilder, Signature, Values], Value]  # how Numba calls a routine
+Emitter = Callable[[CPUContext, IRBuilder, Signature, Values], Value]  # how Numba calls a routine
 # Makes a function for compiled code to call, from one that is given the types of the arguments and returns a
 # signature and an Emitter. A type checker cannot follow that.
 intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
@@ -76,7 +76,7 @@ def header_word(builder: IRBuilder, start: Value, n: int) -> Value:
 
 
 def call(
-    context: BaseContext,
+    context: CPUContext,
     builder: IRBuilder,
     function: Callable[..., int | None],
     args: Values,
@@ -97,7 +97,7 @@ class MachineWords(Protocol):
 def words_at(typing: object, address: types.Type) -> tuple[Signature, Emitter]:
     """`words_at(address)`, for the functions that `call` compiles."""
 
-    def emit(context: BaseContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
+    def emit(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
         return builder.inttoptr(args[0], WORD_POINTER)
 
     return types.CPointer(types.int64)(types.int64), emit

@@ -9,7 +9,7 @@ from collections import defaultdict
 from llvmlite.ir import IRBuilder, Value
 from numba import types
 from numba.core import cgutils
-from numba.core.base import BaseContext
+from numba.core.cpu import CPUContext
 
 from . import lru, status
 from .emitting import INT, call, status_word, words_at
@@ -34,7 +34,7 @@ def loop_words(builder: IRBuilder) -> Value:
 class IterationMarker:
     """Emits the marks for the parallel loops of one function. Each is known by its header block's label."""
 
-    def __init__(self, context: BaseContext, builder: IRBuilder) -> None:
+    def __init__(self, context: CPUContext, builder: IRBuilder) -> None:
         self._context, self._builder = context, builder
         # A helper's loop may or may not be inside another, so each has a variable that says so as it runs.
         self._is_outermost: dict[int, Value] = defaultdict(lambda: cgutils.alloca_once(builder, INT))

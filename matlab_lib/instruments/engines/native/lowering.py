@@ -87,7 +87,7 @@ class KernelLowering(Lower):
                     self.marker.leave(loop.header)
 
     def lower_inst(self, inst: ir.Stmt) -> None:
-        self.move_to_line(inst.loc.line)
+        self.move_to_line(inst.loc.line)  # type: ignore[attr-defined]  # every kind of statement has one
         for loop in self.parallel_loops:
             if any(inst is self.blocks[label].terminator for label in loop.entries):
                 self.enter_parallel_loop(loop)
@@ -204,7 +204,8 @@ class KernelLowering(Lower):
         kind, value = self.typeof(name), self.loadvar(name)
         kinds, values = [kind], [value]
         if isinstance(kind, types.BaseTuple):
-            kinds, values = list(kind), cgutils.unpack_tuple(self.builder, value)
+            kinds = [*kind.types]  # type: ignore[attr-defined]
+            values = cgutils.unpack_tuple(self.builder, value)
         if not all(isinstance(each, types.Integer | types.SliceType) for each in kinds):
             return []
         index = [

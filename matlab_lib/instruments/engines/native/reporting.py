@@ -4,7 +4,7 @@ import numpy as np
 from llvmlite import ir as llvm
 from llvmlite.ir import IRBuilder, Value
 from numba.core import callconv, cgutils
-from numba.core.base import BaseContext
+from numba.core.cpu import CPUContext
 
 from ..probe import LeftOut
 from . import status
@@ -31,7 +31,7 @@ def leave_out(builder: IRBuilder, kind: str) -> None:
         builder.store(INT(1), word(builder, flag, 0))
 
 
-def count_iteration(context: BaseContext, builder: IRBuilder) -> None:
+def count_iteration(context: CPUContext, builder: IRBuilder) -> None:
     """Take one from the iterations that are left, or stop if there are none."""
     _, site = build_and_site(builder)
     left = builder.load(status_word(builder, status.ITERATIONS_LEFT))
@@ -46,7 +46,7 @@ def count_iteration(context: BaseContext, builder: IRBuilder) -> None:
 
 
 def stop_if_outside(
-    context: BaseContext,
+    context: CPUContext,
     builder: IRBuilder,
     is_outside: Value,
     *,
@@ -70,7 +70,7 @@ def stop_if_outside(
 
 
 def _recorder(module: llvm.Module, words: np.ndarray, count: int) -> llvm.Function:
-    """A function that records `count` facts, if theirs is the first overrun. It keeps that out of the loops."""
+    """A function that records `count` facts about the first overrun. It keeps that work out of the loops."""
     prototype = llvm.FunctionType(llvm.VoidType(), [INT] * count)
     function = cgutils.get_or_insert_function(module, prototype, f"overrun{count}")
     if not function.is_declaration:
@@ -97,7 +97,7 @@ def _recorder(module: llvm.Module, words: np.ndarray, count: int) -> llvm.Functi
     return function
 
 
-def _stop(context: BaseContext, builder: IRBuilder) -> None:
+def _stop(context: CPUContext, builder: IRBuilder) -> None:
     """Leave the function, past any `except` in it."""
     context.call_conv.set_static_user_exc(builder, Stopped, ())
     builder.ret(callconv.RETCODE_USEREXC)

@@ -74,9 +74,9 @@ def _new_list_items(func_ir: ir.FunctionIR, value: object) -> list[ir.Var]:
 
 
 def _blank_text(func_ir: ir.FunctionIR, variable: ir.Var, constants: Constants) -> bool:
-    """Empty the pieces of an f-string, and say whether the variable holds text. What they quote is still read.
+    """Empty the pieces of an f-string, and say whether the variable holds text.
 
-    Numba turns f"at {i}" into `"at " + str(i)`, with each step in a temporary variable.
+    Numba turns f"at {a[i]}" into `"at " + str(a[i])`, with each step in a temporary. a[i] is still read.
     """
     expr = definition(func_ir, variable)
     if isinstance(expr, ir.Const):

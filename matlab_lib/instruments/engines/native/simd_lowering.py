@@ -8,7 +8,7 @@ from llvmlite import ir as llvm
 from llvmlite.ir import IRBuilder, Value
 from numba import types
 from numba.core import cgutils
-from numba.core.base import BaseContext
+from numba.core.cpu import CPUContext
 from numba.core.errors import TypingError
 from numba.core.typing.templates import AbstractTemplate, Signature, infer_global, signature
 from numba.extending import lower_builtin, models, register_model
@@ -150,7 +150,7 @@ def _part_pointers(elements: Elements, start: Value, width: int) -> Iterator[Val
 
 @_declare(simd.load, "buffer index width")
 @_declare(simd.gather, "buffer index index width")
-def _load(context: BaseContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
+def _load(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
     elements = Elements(context, builder, sig.args[0], args[0])
     is_gather = len(args) == 4
     start, width = args[1], sig.return_type.width
@@ -166,7 +166,7 @@ def _load(context: BaseContext, builder: IRBuilder, sig: Signature, args: Values
 
 @_declare(simd.store, "buffer index vector", types.none)
 @_declare(simd.scatter, "buffer index index vector", types.none)
-def _store(context: BaseContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
+def _store(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
     elements = Elements(context, builder, sig.args[0], args[0])
     is_scatter = len(args) == 4
     start, vector, width = args[1], args[-1], sig.args[-1].width
@@ -192,12 +192,12 @@ def _broadcast(builder: IRBuilder, value: Value, vector: VectorType) -> Value:
 
 
 @_declare(simd.splat, "number width")
-def _splat(context: BaseContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
+def _splat(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
     return _broadcast(builder, args[0], sig.return_type)
 
 
 @_declare(simd.fma, "vector vector vector")
-def _fma(context: BaseContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
+def _fma(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
     def emit(*parts: Value) -> Value:
         # fmuladd fuses where the processor can. Plain fma would call a slow library routine where it cannot.
         kind = parts[0].type
@@ -209,23 +209,23 @@ def _fma(context: BaseContext, builder: IRBuilder, sig: Signature, args: Values)
 
 
 @_declare(simd.minimum, "vector vector")
-def _minimum(context: BaseContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
+def _minimum(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
     return _part_by_part(builder, lambda x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y), args)
 
 
 @_declare(simd.maximum, "vector vector")
-def _maximum(context: BaseContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
+def _maximum(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
     return _part_by_part(builder, lambda x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y), args)
 
 
 @_declare(operator.neg, "vector")
 @lower_builtin(operator.neg, VectorType)
-def _negate(context: BaseContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
+def _negate(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
     return _part_by_part(builder, builder.fneg, args)
 
 
 @_declare(simd.lane_sum, "vector", types.float32)
-def _lane_sum(context: BaseContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
+def _lane_sum(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
     total, *rest = _lanes(builder, args[0])
     for lane in rest:
         total = builder.fadd(total, lane)
@@ -233,7 +233,7 @@ def _lane_sum(context: BaseContext, builder: IRBuilder, sig: Signature, args: Va
 
 
 @_declare(simd.prefetch, "buffer index", types.none)
-def _prefetch(context: BaseContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
+def _prefetch(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
     data = Elements(context, builder, sig.args[0], args[0]).array.data
     pointer = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
     prototype = llvm.FunctionType(llvm.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
@@ -244,7 +244,7 @@ def _prefetch(context: BaseContext, builder: IRBuilder, sig: Signature, args: Va
 
 
 @_declare(simd.scratch, "array index", BufferType())
-def _scratch(context: BaseContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
+def _scratch(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
     size = args[1]
     buffer = allocate(context, builder, BufferType(), [size])
     data = Elements(context, builder, BufferType(), buffer).array.data
@@ -257,7 +257,7 @@ def _declare_operator(function: Callable[..., object], instruction: Callable[...
     @lower_builtin(function, VectorType, VectorType)
     @lower_builtin(function, VectorType, types.float32)
     @lower_builtin(function, types.float32, VectorType)
-    def emit(context: BaseContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
+    def emit(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
         vectors = [_broadcast(builder, operand, sig.return_type) for operand in args]
         return _part_by_part(builder, lambda x, y: instruction(builder, x, y), vectors)
 
@@ -274,7 +274,7 @@ for _plain, _in_place, _instruction in [
 
 @_declare(operator.getitem, "vector index", types.float32)
 @lower_builtin(operator.getitem, VectorType, types.Integer)
-def _lane(context: BaseContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
+def _lane(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
     """Checked in every build, which costs nothing where the index is a constant."""
     vector, index = args
     width = INT(sig.args[0].width)
@@ -297,5 +297,5 @@ def _lane(context: BaseContext, builder: IRBuilder, sig: Signature, args: Values
 
 @_declare(len, "vector", types.int64)
 @lower_builtin(len, VectorType)
-def _width(context: BaseContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
+def _width(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
     return INT(sig.args[0].width)

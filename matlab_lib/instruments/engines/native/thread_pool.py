@@ -24,7 +24,7 @@ import numba
 import numpy as np
 from llvmlite.ir import FunctionType, IRBuilder, Value
 from numba import types
-from numba.core.base import BaseContext
+from numba.core.cpu import CPUContext
 from numba.core.typing.templates import Signature
 from numba.extending import register_jitable
 
@@ -64,7 +64,7 @@ def _give_way() -> int:
 def _of_integers(count: int, emit: Callable[..., Value]) -> tuple[Signature, Emitter]:
     """What an intrinsic returns, for one that takes `count` whole numbers and is `emit(builder, *those)`."""
 
-    def emitter(context: BaseContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
+    def emitter(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
         return emit(builder, *args)
 
     return types.int64(*[types.int64] * count), emitter
@@ -151,7 +151,8 @@ def _serve() -> None:
     while True:
         census = _read(CENSUS)
         is_surplus = census // _ONE_HELPER >= _read(THREADS)
-        may_sleep = is_surplus or (census % _ONE_HELPER != _OPEN and spins > _PATIENT_SPINS)
+        is_closed = census % _ONE_HELPER == 0
+        may_sleep = is_surplus or (is_closed and spins > _PATIENT_SPINS)
         if may_sleep and _swap_if(CENSUS, census, census - _ONE_HELPER) == census:
             return
         spins = _try_a_chunk(spins)
@@ -185,7 +186,7 @@ def _machine_code() -> tuple[Callable[[], None], Callable[[int], int], Callable[
 
 @cache
 def executor(process: int) -> ThreadPoolExecutor:
-    """Where helpers sleep. Each process has its own, since a forked child has none of its parent's threads."""
+    """Where helpers sleep. Each process has its own, as a forked child has none of its parent's threads."""
     _words[:] = 0
     return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="matlab_lib")
 
