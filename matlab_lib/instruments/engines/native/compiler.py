@@ -115,8 +115,10 @@ def _jit_with_helpers(kernel: Kernel, build: Build) -> list[Dispatcher]:
             "boundscheck": build.instrumentation.checks_bounds,  # for the arrays that are not buffers
             "no_cpython_wrapper": function is not build.root,  # Python never calls a helper
             "no_cfunc_wrapper": True,
-            "fastmath": vars(function)["options"].get("fastmath", False),  # from the reader's own decorator
         }
+        asked = vars(function)["options"]  # by the reader's own decorator
+        if "fastmath" in asked:  # False is not the same as leaving it out, which inherits the caller's
+            options["fastmath"] = asked["fastmath"]
         dispatchers.append(numba.njit(function, pipeline_class=_Pipeline, **options))
         return dispatchers[-1]
 
