@@ -146,13 +146,14 @@ def share(body: int, exception: int, variables: int, iterations: int) -> int:
 
 
 def _serve() -> None:
-    """A helper's life, from waking until there are too many helpers, or the pool has been closed a while."""
+    """A helper's work, from waking until it goes back to sleep."""
     spins = 0
     while True:
         census = _read(CENSUS)
-        is_surplus = census // _ONE_HELPER >= _read(THREADS)
-        is_closed = census % _ONE_HELPER == 0
-        may_sleep = is_surplus or (is_closed and spins > _PATIENT_SPINS)
+        may_sleep = (
+            census // _ONE_HELPER >= _read(THREADS)  # with the leader, there are more threads than are wanted
+            or (census % _ONE_HELPER == 0 and spins > _PATIENT_SPINS)  # the pool is closed, and has been idle
+        )
         if may_sleep and _swap_if(CENSUS, census, census - _ONE_HELPER) == census:
             return
         spins = _try_a_chunk(spins)
