@@ -107,7 +107,7 @@ def test_bad_input_is_named():
 def test_the_bar_follows_the_turns():
     steps = []
     books = profiling._LineProfiler(SMALL, 1000, lambda: steps.append(1))
-    assert [books.turned(turns) or len(steps) for turns in (0, 500, 500, 1200)] == [0, 25, 25, 50]
+    assert [books.progressed(turns) or len(steps) for turns in (0, 500, 500, 1200)] == [0, 25, 25, 50]
 
 
 @pytest.mark.sample(every=3)

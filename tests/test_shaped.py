@@ -353,8 +353,8 @@ def test_a_limit_of_the_simulator_is_called_that():
 def test_scipy_is_asked_for_by_name():
     code = """if True:
         import sys; sys.modules["scipy"] = None
-        from matlab_lib.instruments.engines.native.compiler import compile_kernel
-        compile_kernel(lambda A, B: A @ B, (2, 2), "fast")
+        from matlab_lib.instruments.engines.native.compiling import FAST, compile_kernel
+        compile_kernel(lambda A, B: A @ B, (2, 2), FAST)
     """
     assert (
         "Numba needs SciPy"

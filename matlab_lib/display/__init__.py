@@ -30,10 +30,10 @@ __all__ = [
     "comparison",
     "draw_view",
     "explore",
-    "progress_bar",
     "plots",
     "profile_as_html",
     "profile_as_text",
+    "progress_bar",
     "show",
 ]
 
@@ -50,7 +50,7 @@ def show(
     `at` is the number of operations done when it opens (-1 is all of them), and `step` names the loop
     variable that the step buttons start with.
     """
-    with interrupts.held():
+    with interrupts.deferred():
         from .player import Player
 
     return Player(trace, cache, at, step)
@@ -62,13 +62,13 @@ def explore(function: Callable[..., object], **ranges: object) -> "Explorer":
     `(low, high)` or `(low, high, step)` makes a slider, a list a menu, and a string a text box. Each starts
     at the function's own default.
     """
-    with interrupts.held():
+    with interrupts.deferred():
         from .controls import Explorer
 
     return Explorer(function, ranges)
 
 
-@interrupts.held()  # an import that is interrupted leaves its package half loaded
+@interrupts.deferred()  # an import that is interrupted leaves its package half loaded
 def progress_bar(total: int, what: str) -> "NotebookBar | tqdm":
     """A bar that appears only on a long run, and leaves nothing in the notebook."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None

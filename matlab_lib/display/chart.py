@@ -60,7 +60,7 @@ class Chart:
     def png(self) -> bytes:
         """In the light colours."""
         file = io.BytesIO()
-        with interrupts.held():
+        with interrupts.deferred():
             self._figure.savefig(file, format="png", dpi=_RASTER_DPI)
         return file.getvalue()
 
@@ -77,7 +77,7 @@ class Chart:
         return self.alt
 
 
-@interrupts.held()  # Matplotlib imports modules as it draws, and an interrupted import stays broken
+@interrupts.deferred()  # Matplotlib imports modules as it draws, and an interrupted import stays broken
 def chart(title: str, height: float, draw: Callable[["Figure"], None]) -> Chart:
     """`draw` fills in the figure, which already has its title. `height` is in inches."""
     if not find_spec("matplotlib"):  # as in a browser

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..instruments.probes.trace import Operation
+from ..instruments.probes.operations import Operation
 from .drawing import ems, number
 
 TYPE_SIZE = 11

@@ -35,11 +35,11 @@ class BoardView {
   /** Fills the elements that this iteration has read or written, and tints those used just before it. */
   accesses({ statement, position }) {
     const marks = new Map(); // by buffer and offset, so that the latest access wins
-    const first = this.run.cache ? statement.turn : statement.trail; // with a cache, a tint means "in the cache"
+    const first = this.run.cache ? statement.iteration_start : statement.trail; // with a cache, a tint means "in the cache"
     for (let at = first; at < position; at++) {
       const { buffer, offsets, written } = this.run.ops[at];
       let style = written ? "write" : "read";
-      if (at < statement.turn) style = "tint";
+      if (at < statement.iteration_start) style = "tint";
       else if (statement.is_remainder) style += " remainder";
       for (const offset of offsets) marks.set(`${buffer} ${offset}`, { place: this.places[buffer], offset, style });
     }
@@ -77,7 +77,7 @@ class BoardView {
   rings({ events, slots, statement, captioned }) {
     const marks = new Map(); // by box. A later style replaces an earlier one, so a miss shows over a hit
     const mark = (all, style) => all.forEach((box) => marks.set(box.join(), { box, style }));
-    const hits = events.filter(({ at, isHit }) => isHit && at >= statement.turn);
+    const hits = events.filter(({ at, isHit }) => isHit && at >= statement.iteration_start);
     const misses = events.filter(({ isHit }) => !isHit);
     for (const { slot, isHit, line } of [...hits, ...misses]) {
       const style = isHit ? "ring hit" : "ring miss";

@@ -78,7 +78,7 @@ def _values(frame: Frame) -> list[str]:
 def _accesses(frame: Frame, statement: Statement) -> list[str]:
     """Fill the elements that this iteration has read or written, and tint those used just before it."""
     script = frame.script
-    iteration_start = statement.turn
+    iteration_start = statement.iteration_start
     first = iteration_start if script.cache else statement.trail  # with a cache, a tint means "in the cache"
     styles: dict[tuple[int, int], str] = {}  # by buffer and offset, so that the latest access wins
     for at in range(first, frame.position):
@@ -133,7 +133,7 @@ def _rings(frame: Frame, statement: Statement) -> list[str]:
     captioned = frame.captioned
     if captioned is None:
         return []
-    hits_start = max(frame.step_start, statement.turn)
+    hits_start = max(frame.step_start, statement.iteration_start)
     hits = [event for event in frame.events_since(hits_start) if event.is_hit]
     misses = [event for event in frame.events_since(frame.step_start) if not event.is_hit]
     styles: dict[Box, str] = {}  # a later style replaces an earlier one, so a miss shows over a hit

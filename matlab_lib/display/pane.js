@@ -76,7 +76,7 @@ class Pane {
     this.counters.replaceChildren(statement?.counters ?? invitation);
     if (statement?.is_remainder) this.counters.append(html("span", "badge", {}, "remainder"));
     this.showLine(this.lines[statement?.line]);
-    const rows = statement ? ops.slice(statement.turn, position).flatMap((op) => op.rows) : [];
+    const rows = statement ? ops.slice(statement.iteration_start, position).flatMap((op) => op.rows) : [];
     this.tape.replaceChildren(...rows.slice(-tapeRows).map(laneRow));
     // The accumulators are shown as the last finished statement left them.
     const current = ops[position - 1]?.statement ?? 0;

@@ -7,7 +7,7 @@ on the processor and goes between them, so any › within that part has to be wr
 from html import escape
 
 from ..cache import TLB
-from ..instruments.engines import in_brief
+from ..instruments.engines import summarise_left_out
 from ..instruments.verbs.findings import Finding
 from ..instruments.verbs.profile import Line, Profile
 from ..machine import measured
@@ -31,7 +31,7 @@ def profile_as_text(profile: Profile) -> str:
         "",
         *_text_table(profile),
         "",
-        *in_brief(profile.left_out),
+        *summarise_left_out(profile.left_out),
         *(about_memory or ["No finding about memory."]),
         "On this processor: " + measured(f"\n{about_processor}\n"),
         CAVEAT,
@@ -43,7 +43,9 @@ def profile_as_html(profile: Profile) -> str:
     """The table mixes in what depends on the processor, so all of this is one measured value."""
     title, caches = map(escape, _heading(profile))
     parts = [f"<div><b>{title}</b><br><small>{caches}</small></div>", _html_table(profile)]
-    parts += [f"<pre>{escape(note)}</pre>" for note in (*profile.notes, *in_brief(profile.left_out))]
+    parts += [
+        f"<pre>{escape(note)}</pre>" for note in (*profile.notes, *summarise_left_out(profile.left_out))
+    ]
     for rank, finding in enumerate(profile.findings, 1):
         parts.append(_html_finding(rank, finding, greatest_weight=profile.findings[0].weight))
     if not profile.findings:

@@ -11,9 +11,10 @@ from types import CodeType
 
 from ..cache import Cache
 from ..instruments.analysis.memory import Memory
-from ..instruments.engines import WRITES, in_brief
+from ..instruments.engines import WRITES, summarise_left_out
 from ..instruments.probes.cache import replay
-from ..instruments.probes.trace import Moment, Operation, Trace
+from ..instruments.probes.operations import Moment, Operation
+from ..instruments.probes.trace import Trace
 from .board import BufferContents, Placement, lay_out
 from .captions import CacheSlots, LineAccess, caption
 from .drawing import PAIR_MARGIN, WIDTH, ems, number, shrink_indentation
@@ -85,7 +86,7 @@ def write_script(trace: Trace, label: str, cache: Cache | None, *, is_paired: bo
     return Script(
         label=label,
         summary=repr(trace).replace(trace.name, label, 1),
-        notes=[" ".join(note.split()) for note in (*in_brief(trace.left_out), *trace.notes)],
+        notes=[" ".join(note.split()) for note in (*summarise_left_out(trace.left_out), *trace.notes)],
         board=board,
         narrower=narrower,
         panels=[fit_panel(rows, width) for width in widths],
@@ -137,7 +138,7 @@ def _statements(
     operations: list[Operation], line_indices: LineIndices, tiles: dict[int, list[Tile]], *, is_paired: bool
 ) -> list[Statement]:
     """Consecutive operations that share one `Moment` object make one statement."""
-    iteration_starts = _group_starts(operation.moment.turns for operation in operations)
+    iteration_starts = _group_starts(operation.moment.iterations for operation in operations)
     outer_starts = _group_starts(_outer_iteration(operation.moment) for operation in operations)
     accumulators: dict[str, list[str]] = {}  # the latest lanes of each
     changed_at: dict[str, int] = {}
@@ -159,10 +160,10 @@ def _statements(
                 LaneRow(name, "c", accumulators[name]) for name in moment.held if changed_at[name] >= trail
             ],
             end=at + 1,
-            turn=iteration_starts[at],
+            iteration_start=iteration_starts[at],
             trail=trail,
             tiles=tiles.get(_tile_iteration(moment), []),
-            is_remainder=any(loop.is_remainder for loop, _ in moment.turns),
+            is_remainder=any(loop.is_remainder for loop, _ in moment.iterations),
         )
         statements.append(statement)
     return statements
@@ -179,18 +180,18 @@ def _group_starts(keys: Iterable[object]) -> list[int]:
 
 def _outer_iteration(moment: Moment) -> int | None:
     """The serial number of the current iteration of the nearest loop that has loops inside it."""
-    return next((serial for loop, serial in reversed(moment.turns) if loop.is_outer), None)
+    return next((serial for loop, serial in reversed(moment.iterations) if loop.is_outer), None)
 
 
 def _tile_iteration(moment: Moment) -> int:
     """The serial number of the current iteration of the nearest loop over tiles, or 0 outside any."""
-    return next((serial for loop, serial in reversed(moment.turns) if loop.is_tile), 0)
+    return next((serial for loop, serial in reversed(moment.iterations) if loop.is_tile), 0)
 
 
 def _counters(operation: Operation, *, is_paired: bool) -> str:
     """The loop variables from the outermost in, then any other whole numbers, then the thread."""
     moment = operation.moment
-    depths = {loop.name: depth for depth, (loop, _) in enumerate(moment.turns)}
+    depths = {loop.name: depth for depth, (loop, _) in enumerate(moment.iterations)}
     names = sorted(moment.counters, key=lambda name: depths.get(name, len(depths)))
     if is_paired:
         words = "  ".join(f"{name}={moment.counters[name]}" for name in names)
@@ -202,7 +203,7 @@ def _counters(operation: Operation, *, is_paired: bool) -> str:
 
 
 def _rows_in_longest_iteration(ops: list[ScriptOp], statements: list[Statement]) -> int:
-    iterations = groupby(ops, key=lambda op: statements[op.statement].turn)
+    iterations = groupby(ops, key=lambda op: statements[op.statement].iteration_start)
     return max((sum(len(op.rows) for op in iteration) for _, iteration in iterations), default=0)
 
 
@@ -211,7 +212,7 @@ def _stops(operations: list[Operation]) -> dict[str, list[int]]:
     ends: dict[str, dict[int, int]] = defaultdict(dict)  # by loop, then by the iteration's serial number
     depths: dict[str, int] = defaultdict(int)
     for position, operation in enumerate(operations, 1):
-        for depth, (loop, serial) in enumerate(operation.moment.turns):
+        for depth, (loop, serial) in enumerate(operation.moment.iterations):
             ends[loop.name][serial] = position
             depths[loop.name] = max(depth, depths[loop.name])
     innermost_first = sorted(ends, key=lambda name: -depths[name])

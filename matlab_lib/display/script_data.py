@@ -55,7 +55,7 @@ class Statement:
     counters: str  # the loop variables, as in "i = 0   j = 2"
     held: list[LaneRow]  # the accumulators that have changed since `trail`, as this statement leaves them
     end: int  # the position after it
-    turn: int  # the position at which this iteration of the innermost loop began
+    iteration_start: int  # the position at which this iteration of the innermost loop began
     trail: int  # the same for the loop around that one. Elements used since then stay tinted
     tiles: list[Tile]
     is_remainder: bool  # it is in a scalar loop that finishes what a vector loop left

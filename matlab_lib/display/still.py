@@ -151,7 +151,9 @@ def _lanes(frame: Frame, x: float, y: float) -> tuple[str, float]:
     if frame.statement is None:
         return "", y
     finished = [statement for statement in script.statements if statement.end <= frame.position]
-    this_iteration = [row for op in script.ops[frame.statement.turn : frame.position] for row in op.rows]
+    this_iteration = [
+        row for op in script.ops[frame.statement.iteration_start : frame.position] for row in op.rows
+    ]
     sections = {
         "Accumulators": finished[-1].held if finished else [],
         "This turn of the loop": this_iteration[-script.tape_rows :],

@@ -55,8 +55,10 @@ def opening_tick(scripts: list[Script]) -> int:
     first_access = next((op for op in script.ops if op.offsets), None)
     if first_access is None or script.cache or len(scripts) > 1:
         return 0
-    iteration_start = script.statements[first_access.statement].turn
-    return max(statement.end for statement in script.statements if statement.turn == iteration_start)
+    iteration_start = script.statements[first_access.statement].iteration_start
+    return max(
+        statement.end for statement in script.statements if statement.iteration_start == iteration_start
+    )
 
 
 def still_tick(scripts: list[Script]) -> int:
@@ -87,7 +89,9 @@ def _first_eviction(script: Script, after: int) -> int | None:
 
 def _end_of_busiest_iteration(script: Script, after: int) -> int:
     """Of the iterations that end past `after`, the end of the first that accesses the most elements."""
-    end_by_start = {statement.turn: statement.end for statement in script.statements if statement.end > after}
+    end_by_start = {
+        statement.iteration_start: statement.end for statement in script.statements if statement.end > after
+    }
     if not end_by_start:
         return 0
 

@@ -8,7 +8,7 @@ from types import FrameType
 
 
 @contextmanager
-def held(on_interrupt: Callable[[FrameType | None], None] | None = None) -> Iterator[None]:
+def deferred(on_interrupt: Callable[[FrameType | None], None] | None = None) -> Iterator[None]:
     """Put off an interrupt that comes inside this block until its end. `on_interrupt` is called at once."""
     previous_handler = signal.getsignal(signal.SIGINT)
     is_main_thread = threading.current_thread() is threading.main_thread()

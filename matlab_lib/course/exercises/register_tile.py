@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...errors import LimitError
-from ...instruments.probes.trace import Operation
+from ...instruments.probes.operations import Operation
 from ...instruments.verbs import tasks
 from ...instruments.verbs.check import traced_at
 from ...kernels.naming import Kernel

@@ -12,15 +12,15 @@ from .for_products import CheckedProduct, compile_unchecked
 from .native import ROUNDS, Instruction, MachineLoop, Runner, innermost_loops, on_threads, time_runners
 from .outcome import Outcome
 from .plans import Compiled, CompiledOrPython, InPython, Plan
-from .probe import WRITES, Iteration, LeftOut, LineCounts, Probe, Shortcut, Stop, Tally, in_brief
+from .probe import WRITES, Iteration, LeftOut, LineCounts, Probe, Shortcut, Stop, Tally, summarise_left_out
 from .python.guard import call_guarded
 from .python.tracking import plain
-from .race_warnings import CHANGES
+from .race_warnings import SHARED_CONTAINER_WARNING
 from .running import raise_dry_run_error, run, run_or_explain
 
 __all__ = [
-    "CHANGES",
     "ROUNDS",
+    "SHARED_CONTAINER_WARNING",
     "WRITES",
     "CheckedProduct",
     "Compiled",
@@ -42,12 +42,12 @@ __all__ = [
     "bind_arguments",
     "call_guarded",
     "compile_unchecked",
-    "in_brief",
     "innermost_loops",
     "on_threads",
     "plain",
     "raise_dry_run_error",
     "run",
     "run_or_explain",
+    "summarise_left_out",
     "time_runners",
 ]

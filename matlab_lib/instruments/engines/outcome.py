@@ -17,8 +17,8 @@ class Outcome:
     returned: Any
     returned_memory: Memory | None = None  # the buffer that `returned` is a view of, if that is known
     lines: int = 0  # source lines run in Python, with each view and each call to NumPy counted as several
-    turns: int = 0  # iterations of loops in machine code, if the plan limits them
-    doubt: str = ""  # a warning of what the compiler saw in a parallel loop that may be a data race
+    iterations: int = 0  # iterations of loops in machine code, if the plan limits them
+    race_warning: str = ""  # a warning of what the compiler saw in a parallel loop that may be a data race
 
     def answer(self, arguments: Arguments, shape: Shape) -> np.ndarray:
         """What the kernel stored in its output or, if it was given none, returned."""

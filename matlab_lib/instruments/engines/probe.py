@@ -59,7 +59,7 @@ class LeftOut:
         return f"Left out: {what}.{where}\n  {advice}"
 
 
-def in_brief(left_out: Sequence[LeftOut]) -> list[str]:
+def summarise_left_out(left_out: Sequence[LeftOut]) -> list[str]:
     """The text of the first gap of each kind."""
     firsts: dict[str, LeftOut] = {}
     for gap in left_out:
@@ -85,7 +85,7 @@ class LineCounts:
     buffer: str
     accesses: int
     misses: tuple[int, ...]  # at each level
-    any_slot_misses: tuple[int, ...]  # at each level, had that one been fully associative
+    associative_misses: tuple[int, ...]  # at each level, had that one been fully associative
     tlb_misses: int
     first_touches: int  # first-level misses on cache lines that had never been fetched
     used: float  # of the cache lines that it fetched into the first level, the share used before eviction
@@ -124,7 +124,9 @@ class Probe:
     arithmetic_counts: Counter[str] | None = None
 
     caches: tuple[Cache, ...] = ()  # what machine code is to model
-    is_by_line = False  # whether machine code is to count for each source line and buffer, or only in total
+    counts_by_source_line = (
+        False  # whether machine code is to count for each source line and buffer, or only in total
+    )
 
     def begin(self) -> None:
         """Called as a run starts, and again if it starts over."""
@@ -168,8 +170,8 @@ class Probe:
 
     # In machine code.
 
-    def turned(self, iterations: int) -> None:
+    def progressed(self, iterations: int) -> None:
         """Called now and then, in a run that counts by source line, with its loops' iterations so far."""
 
-    def tallied(self, counts: list[Any]) -> None:
+    def receive_counts(self, counts: list[Any]) -> None:
         """Called after the run with a Tally for each cache, or LineCounts if it counted by source line."""

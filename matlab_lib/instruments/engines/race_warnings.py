@@ -3,11 +3,11 @@
 In each, {0} is the name of a variable.
 """
 
-CARRIES = (
+CARRIED_VARIABLE_WARNING = (
     "{0} can be carried from one turn to the next, and is not just a sum. "
     "Give {0} its value at the start of each turn."
 )
-CHANGES = (
+SHARED_CONTAINER_WARNING = (
     "It changes {0}, which all the turns share, and races can be looked for only in a kernel's own arrays "
     "of floats. Make {0} inside the loop, or with np.zeros or simd.scratch."
 )

@@ -20,14 +20,14 @@ from .python.interpreter import interpret
 
 
 def run(program: Program, arguments: Arguments, plan: Plan, probe: Probe | None = None) -> Outcome:
-    """Run `program` on copies of `arguments`, with every access checked. `probe` hears what it does."""
+    """Run `program` on copies of `arguments`, with every access checked. `probe` is told what it does."""
     return run_each(program, [arguments], plan, probe)[0]
 
 
 def run_each(
     program: Program, cases: Sequence[Arguments], plan: Plan, probe: Probe | None = None
 ) -> list[Outcome]:
-    """The same for a batch of like cases, which share the plan's time. A probe hears the last."""
+    """The same for a batch of like cases, which share the plan's time. A probe is told of the last."""
     if isinstance(plan, InPython):
         return _in_python(program, cases, plan, probe)
     if isinstance(plan, Compiled):

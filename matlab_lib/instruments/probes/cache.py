@@ -16,8 +16,8 @@ from ...errors import counted
 from ...inputs import require_within
 from ..analysis import limits
 from ..analysis.memory import Layout, Memory
-from ..engines import LeftOut, Probe, Tally, in_brief
-from .trace_result import Trace
+from ..engines import LeftOut, Probe, Tally, summarise_left_out
+from .trace import Trace
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,7 +46,7 @@ class Simulation:
             by_buffer = ", ".join(f"{name} {count:,}" for name, count in level.misses_by_buffer.items())
             rest = f"{counted(level.hits, 'hit')}, {counted(level.evictions, 'eviction')}"
             lines.append(f"{label}{misses} ({by_buffer}), {rest}")
-        return "\n".join([*lines, *in_brief(self.left_out), *self.notes])
+        return "\n".join([*lines, *summarise_left_out(self.left_out), *self.notes])
 
 
 class CacheModel(Probe):
@@ -91,7 +91,7 @@ class CacheModel(Probe):
                 if lookup.evicted >= 0:
                     tally.evictions += 1
 
-    def tallied(self, counts: list[Tally]) -> None:
+    def receive_counts(self, counts: list[Tally]) -> None:
         self._tallies = counts
 
     def result(self, arguments: Sequence[Memory]) -> Simulation:

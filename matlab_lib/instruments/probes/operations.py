@@ -26,7 +26,9 @@ class Moment:
 
     code: CodeType
     line: int
-    turns: tuple[tuple[SourceLoop, int], ...]  # each enclosing loop, and a serial number for its iteration
+    iterations: tuple[
+        tuple[SourceLoop, int], ...
+    ]  # each enclosing loop, and a serial number for its iteration
     counters: dict[str, int]  # the loop variables
     held: dict[str, Lanes] = field(default_factory=dict)  # the accumulators, afterwards
 

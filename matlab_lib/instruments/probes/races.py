@@ -11,7 +11,7 @@ from types import CodeType
 from ...errors import DataRace
 from ..analysis import source
 from ..analysis.memory import Memory
-from ..engines import CHANGES, WRITES, Iteration, Stop
+from ..engines import SHARED_CONTAINER_WARNING, WRITES, Iteration, Stop
 from .shared_containers import SharedContainers
 from .write_tracker import Element, WriteTracker
 
@@ -38,10 +38,10 @@ class RaceFinder(WriteTracker):
         self._containers = SharedContainers()
 
     @property
-    def doubt(self) -> str:
+    def race_warning(self) -> str:
         """A warning of a possible race in something that is not a buffer, or "" if none was seen."""
         name = self._containers.changed_name
-        return CHANGES.format(name) if name else ""
+        return SHARED_CONTAINER_WARNING.format(name) if name else ""
 
     def iteration_began(self, iteration: Iteration) -> None:
         if self._iteration is None:

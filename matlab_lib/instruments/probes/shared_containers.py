@@ -2,7 +2,10 @@
 
 No probe is told of accesses to those. So as the loop begins, the contents of each container that the kernel
 can reach are copied, and while it runs they are compared with the copies. This works on a run in Python, so
-it sees into helpers and needs no compiler. Machine code has its own test, in engines/native/pranges.py.
+it sees into helpers and needs no compiler.
+
+It cannot see a source line that only a large shape reaches, because those shapes run as machine code. For
+them, engines/native/pranges.py reads the loop as it is compiled. So `check` needs both searches.
 """
 
 import array
@@ -26,9 +29,8 @@ _Contents = bytes | list[object]
 class SharedContainers:
     def __init__(self) -> None:
         self.changed_name = ""  # the variable that leads to the first container seen to change
-        self._watched: list[
-            tuple[str, Collection[object], _Contents]
-        ] = []  # with its name and first contents
+        # Each container, with its name before it and its first contents after it.
+        self._watched: list[tuple[str, Collection[object], _Contents]] = []
         self._work = 0
 
     def start_watching(self) -> None:

@@ -122,14 +122,16 @@ def _stride(counts: LineCounts, footprint: int) -> _Evidence | None:
 def _conflict(counts: LineCounts, footprint: int) -> _Evidence | None:
     """A level misses over twice as often as it would if it were fully associative."""
     costs = []
-    for weight, misses, associative in zip(MISS_WEIGHTS, counts.misses, counts.any_slot_misses, strict=False):
+    for weight, misses, associative in zip(
+        MISS_WEIGHTS, counts.misses, counts.associative_misses, strict=False
+    ):
         costs.append(weight * (misses - associative) if misses > 2 * associative else 0)
     if not any(costs):
         return None
     level = costs.index(max(costs))
     sentence = (
         f"{counts.buffer} misses L{level + 1} {counted(counts.misses[level], 'time')}. "
-        f"With any slot to choose from, it would miss {counts.any_slot_misses[level]:,}."
+        f"With any slot to choose from, it would miss {counts.associative_misses[level]:,}."
     )
     return _Evidence(sentence, sum(costs))
 
@@ -137,7 +139,9 @@ def _conflict(counts: LineCounts, footprint: int) -> _Evidence | None:
 def _capacity(counts: LineCounts, footprint: int) -> _Evidence | None:
     """Cache lines are well used, but a level fetches them three times over, even if fully associative."""
     costs = []
-    for weight, misses, associative in zip(MISS_WEIGHTS, counts.misses, counts.any_slot_misses, strict=False):
+    for weight, misses, associative in zip(
+        MISS_WEIGHTS, counts.misses, counts.associative_misses, strict=False
+    ):
         unavoidable = min(misses, associative)
         costs.append(weight * (unavoidable - counts.first_touches) if unavoidable >= 3 * footprint else 0)
     if counts.used < 0.5 or not any(costs) or not footprint:
@@ -198,7 +202,7 @@ def _dependency(loop: MachineLoop, copies: list[MachineLoop]) -> _Evidence | Non
     waiting, in_a_row = loop.chains()
     if waiting >= 4 * in_a_row or len(loop.instructions) > 16 * in_a_row:
         return None
-    waits = sum(copy.turns * copy.chains()[1] for copy in copies)
+    waits = sum(copy.iterations * copy.chains()[1] for copy in copies)
     under_way = counted(waiting // in_a_row, "sum")
     sentence = f"{waits:,} operations each wait for the one before, with {under_way} under way."
     return _Evidence(sentence, WAIT_WEIGHT * waits)

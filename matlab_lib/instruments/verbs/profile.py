@@ -66,7 +66,7 @@ class Profile:
 class _LineProfiler(Probe):
     """Keeps the counts for each source line, and moves a progress bar while a run of `iterations` goes on."""
 
-    is_by_line = True
+    counts_by_source_line = True
 
     def __init__(self, caches: tuple[Cache, ...], iterations: int, advance_bar: Callable[[], object]) -> None:
         self.caches = caches
@@ -75,12 +75,12 @@ class _LineProfiler(Probe):
         self._advance_bar = advance_bar
         self._steps = 0
 
-    def turned(self, iterations: int) -> None:
+    def progressed(self, iterations: int) -> None:
         while self._steps < min(_BAR_STEPS, _BAR_STEPS * iterations // self._iterations):
             self._steps += 1
             self._advance_bar()
 
-    def tallied(self, counts: list[LineCounts]) -> None:
+    def receive_counts(self, counts: list[LineCounts]) -> None:
         self.line_counts = counts
 
 
@@ -96,7 +96,7 @@ def profile(kernel: Kernel, *args: object, cache: Cache | Sequence[Cache] | None
 
     with lazy.display.progress_bar(_BAR_STEPS, "profiling") as bar:
         plan = engines.Compiled(seconds_to_simulate(arguments, 1), max_iterations=_NEVER_REACHED)
-        iterations = engines.run_or_explain(program, arguments, plan).turns
+        iterations = engines.run_or_explain(program, arguments, plan).iterations
         loops = engines.innermost_loops(program, arguments, plan.seconds)
         profiler = _LineProfiler(caches, iterations, bar.update)
         seconds = seconds_to_simulate(arguments, _MODELS) + 1e-6 * iterations

@@ -225,7 +225,7 @@ def _in_words(error: Exception) -> str:
     return str(error) if isinstance(error, KernelError) else f"{type(error).__name__}: {error}"
 
 
-@interrupts.held()  # an import that is interrupted leaves its package half loaded
+@interrupts.deferred()  # an import that is interrupted leaves its package half loaded
 def blas_name() -> str:
     from threadpoolctl import threadpool_info
 

@@ -16,7 +16,8 @@ from .. import engines
 from ..analysis import limits
 from ..analysis.arguments import Arguments, count_elements
 from ..analysis.program import Program, analyse
-from ..probes.trace import ADVICE, Recorder, Trace, require_traceable
+from ..probes.recorder import TRACE_ADVICE, Recorder, require_traceable
+from ..probes.trace import Trace
 
 
 def trace(kernel: Kernel, *args: object) -> Trace:
@@ -24,7 +25,7 @@ def trace(kernel: Kernel, *args: object) -> Trace:
     require_traceable(count_elements(args))
     program = analyse(kernel)
     binding = engines.bind_arguments(program, args)
-    require_within(binding.job.terms, limits.TRACED_TERMS, "trace takes M * N * K", ADVICE)
+    require_within(binding.job.terms, limits.TRACED_TERMS, "trace takes M * N * K", TRACE_ADVICE)
     result = traced(program, binding.arguments())
     arrays = {name: value for name, value in binding.given.items() if not isinstance(value, Real)}
     return replace(result, notes=(*_sharing_notes(result, arrays), *_rounding_notes(arrays)))

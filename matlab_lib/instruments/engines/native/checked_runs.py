@@ -35,16 +35,18 @@ def run_each(
     """The cases share one build and the plan's time. With a probe, counts come back in place of values."""
     instrumentation = _instrumentation_for(program, plan, probe)
     caches = probe.caches if probe else ()
-    on_told = probe.turned if probe else None
+    on_told = probe.progressed if probe else None
     replies = worker.call(_run_each, snapshot(program), cases, instrumentation, caches, plan, on_told=on_told)
     outcomes = []
     for case, reply in zip(cases, replies, strict=True):
         if probe:
             probe.begin()
-            probe.tallied(reply.counts)
+            probe.receive_counts(reply.counts)
             probe.left_out += reply.left_out
         memories = [reply.changed.get(n, before) for n, before in enumerate(case.memories)]
-        outcomes.append(Outcome(memories, reply.returned, turns=reply.iterations, doubt=reply.race_warning))
+        outcomes.append(
+            Outcome(memories, reply.returned, iterations=reply.iterations, race_warning=reply.race_warning)
+        )
     return outcomes
 
 
@@ -52,7 +54,7 @@ def _instrumentation_for(program: Program, plan: Compiled, probe: Probe | None) 
     if plan.finds_races and program.is_parallel:
         return RACED
     if probe:
-        return PROFILED if probe.is_by_line else WATCHED
+        return PROFILED if probe.counts_by_source_line else WATCHED
     return CHECKED
 
 
@@ -66,7 +68,7 @@ def _run_each(
     """The worker's side."""
     build = compile_in_worker(kernel, cases[0], instrumentation)
     call = threaded_call(build, cases[0], plan.threads)
-    from . import counting  # which needs Numba
+    from . import counting
 
     worker.allow(plan.seconds, kernel.name)
     replies = []

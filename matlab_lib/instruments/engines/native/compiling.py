@@ -23,7 +23,7 @@ def compile_kernel(
 ) -> Build:
     name = name or name_of(kernel)
     with failures_as_ours(name):
-        from .compiler import build_kernel  # a change in Numba can break the import itself
+        from .compiler import build_kernel
 
         return build_kernel(kernel, kinds, instrumentation, name)
 
@@ -37,7 +37,7 @@ def compile_unchecked(kernel: Kernel, buffers: int, sizes: int) -> Kernel:
 @cache
 def _compile_own(kernel: Kernel, kinds: ArgumentKinds) -> Kernel:
     try:
-        with interrupts.held():  # Numba does not recover from being interrupted as it loads or compiles
+        with interrupts.deferred():  # Numba does not recover from being interrupted as it loads or compiles
             build = compile_kernel(kernel, kinds, FAST)
     except CompilerFault:
         raise

@@ -98,7 +98,7 @@ class LineCounters:
             buffer=buffer,
             accesses=total[ACCESSES],
             misses=tuple(misses[::2]),
-            any_slot_misses=tuple(misses[1::2]),
+            associative_misses=tuple(misses[1::2]),
             tlb_misses=total[TLB_MISSES],
             first_touches=total[FIRST_TOUCHES],
             used=total[PARTS_USED] / parts_fetched if parts_fetched else 1.0,

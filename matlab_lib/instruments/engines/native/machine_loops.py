@@ -94,7 +94,7 @@ class Instruction:
 @dataclass(frozen=True)
 class MachineLoop:
     instructions: list[Instruction]
-    turns: int  # how many iterations ran
+    iterations: int  # how many iterations ran
 
     @cached_property
     def work(self) -> int:

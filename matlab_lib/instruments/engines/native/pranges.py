@@ -10,7 +10,7 @@ from numba.core import analysis, ir
 from numba.core.controlflow import CFGraph, Loop
 
 from .... import simd
-from ..race_warnings import CARRIES, CHANGES
+from ..race_warnings import CARRIED_VARIABLE_WARNING, SHARED_CONTAINER_WARNING
 from .buffers import BufferType
 from .definitions import definition, is_expr, known_value
 
@@ -20,7 +20,8 @@ Reduction = tuple[Callable[..., object], ...]  # the functions that may combine 
 _SUBTRACTIONS = (operator.sub, operator.isub)
 _SUM: Reduction = (operator.add, operator.iadd, *_SUBTRACTIONS)
 _REDUCTIONS = [_SUM, (operator.mul, operator.imul), (min, simd.minimum), (max, simd.maximum)]
-_CHANGING_METHODS = "add append clear extend fill insert pop remove reverse sort update"
+_CHANGING_METHODS = {"add", "append", "clear", "extend", "fill", "insert", "pop", "remove"}
+_CHANGING_METHODS |= {"reverse", "sort", "update"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,14 +83,14 @@ def _describe(
     obstacle = race_warning = ""
     if changed := _changed_container(func_ir, typemap, shared, body):
         obstacle = f"it changes {changed}, which all the turns share"
-        race_warning = CHANGES.format(changed)
+        race_warning = SHARED_CONTAINER_WARNING.format(changed)
     early_exits = _successors(cfg, loop.body - {test}) - loop.body
     if not all(_raises(blocks[label]) for label in early_exits):
         obstacle = "it has a break or a return"
     for name in carried:
         reductions = [each for each in _REDUCTIONS if _is_reduced(func_ir, name, each, body)]
         if not reductions:
-            race_warning = CARRIES.format(_as_written(name))
+            race_warning = CARRIED_VARIABLE_WARNING.format(_as_written(name))
         if reductions != [_SUM] or not isinstance(typemap[name], types.Float | types.Integer):
             obstacle = (
                 f"{_as_written(name)} is carried from turn to turn, and is not just a sum of single numbers"
@@ -159,6 +160,7 @@ def _changed_container(
     """The name of a shared list, dict or array that the loop changes, other than a buffer, or "".
 
     This reads the code, so it sees source lines that no small shape reaches, but does not look into helpers.
+    probes/shared_containers.py, which watches a run in Python, is the other way round.
     """
     for statement in body:
         target = _changed_by(statement)
@@ -179,6 +181,6 @@ def _changed_by(statement: ir.Stmt) -> ir.Var | None:
     if isinstance(statement, ir.SetItem | ir.StaticSetItem):
         return statement.target
     value = statement.value if isinstance(statement, ir.Assign) else None
-    if is_expr(value, "getattr") and value.attr in _CHANGING_METHODS.split():
+    if is_expr(value, "getattr") and value.attr in _CHANGING_METHODS:
         return value.value
     return None

@@ -9,7 +9,7 @@ from numba.core import ir, ir_utils
 from numba.core.compiler import StateDict
 from numba.core.compiler_machinery import FunctionPass, register_pass
 
-from ...analysis.memory import MAKERS
+from ...analysis.memory import ARRAY_MAKERS
 from .allocation import adopt_array
 from .definitions import BUILD, attribute_name, definition, is_expr, known_value
 
@@ -47,7 +47,7 @@ def _rewritten(func_ir: ir.FunctionIR, statement: ir.Stmt, constants: Constants)
         return [statement]
     value = statement.value
     function = known_value(func_ir, value.func) if is_expr(value, "call") else None
-    for maker in MAKERS:
+    for maker in ARRAY_MAKERS:
         if function is maker:
             return _adopted(statement, maker.__name__)
 

@@ -194,7 +194,7 @@ def executor(process: int) -> ThreadPoolExecutor:
 
 def with_helpers(threads: int, call: Callable[..., object], *args: object) -> object:
     """`call(*args)`, with the pool open to this many threads, unless another leader has it."""
-    with interrupts.held():  # one in here would leave the helpers spinning
+    with interrupts.deferred():  # one in here would leave the helpers spinning
         if not _leader.acquire(blocking=False):
             return call(*args)
         try:

@@ -21,7 +21,7 @@ def on_threads(threads: int, call: Callable[..., object], *args: object) -> obje
     """`call(*args)`, with this many threads to share the parallel loops of the machine code that it runs."""
     if threads <= 1 or not HAS_COMPILER:
         return call(*args)
-    from .thread_pool import with_helpers  # which needs Numba
+    from .thread_pool import with_helpers
 
     return with_helpers(threads, call, *args)
 
@@ -44,7 +44,7 @@ def bands(M: int, N: int, K: int, threads: int) -> list[tuple[int, int]]:
 
 def _run_in_bands(build: Build, arguments: Arguments, threads: int, views: Sequence[object]) -> object:
     """A band of a's rows makes a product of its own, for any kernel."""
-    from .thread_pool import executor  # which needs Numba
+    from .thread_pool import executor
 
     (M, K), (_, N) = (memory.shape for memory in arguments.memories[:2])
 

@@ -15,7 +15,7 @@ from numba.cpython.listobj import ListInstance
 
 from .... import simd
 from ...analysis.limits import REGISTER_LANES, REGISTERS
-from ...analysis.memory import MAKERS
+from ...analysis.memory import ARRAY_MAKERS
 from .allocation import adopt_array
 from .buffers import BufferType, Elements
 from .definitions import index_of, known_value
@@ -27,7 +27,7 @@ from .simd_lowering import VectorType
 
 _LIMIT = "compiles, but the simulator cannot follow it in machine code. That is a limit of the simulator"
 # Calls that touch no element, or that report their own accesses, as the kernel's helpers ("") do.
-_NEED_NO_SWEEP = {"", adopt_array.__name__, *simd.__all__, *(maker.__name__ for maker in MAKERS)}
+_NEED_NO_SWEEP = {"", adopt_array.__name__, *simd.__all__, *(maker.__name__ for maker in ARRAY_MAKERS)}
 _NEED_NO_SWEEP |= {"append", "enumerate", "len", "zip"}
 _NEED_NO_SWEEP |= {"asarray", "ravel", "reshape", "result_type", "shape", "transpose"}
 _SWEPT = {"dot", "fill", "max", "mean", "min", "outer", "prod", "sum"}  # as ufuncs are: each operand once

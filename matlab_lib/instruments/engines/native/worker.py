@@ -57,7 +57,7 @@ def call(
     with _lock:
         try:
             if _worker is None or not _worker.is_reusable(blas_threads):
-                with interrupts.held():
+                with interrupts.deferred():
                     stop()
                     _worker = _Worker(blas_threads or 1)
             kind, value = _worker.run(request, on_told)

@@ -63,7 +63,7 @@ class Guard:
 
     def call(self, function: Callable[[], Result]) -> Result:
         previous_tracer = sys.gettrace()
-        with interrupts.held(self._on_interrupt):
+        with interrupts.deferred(self._on_interrupt):
             try:
                 sys.settrace(self._on_call)
                 try:

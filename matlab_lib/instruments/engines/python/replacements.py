@@ -18,7 +18,7 @@ from ....inputs import require_within
 from ....parallel import MODELLED_THREADS, is_prange
 from ...analysis import source
 from ...analysis.limits import MADE_AXES, PRINTED_LINES
-from ...analysis.memory import MAKERS
+from ...analysis.memory import ARRAY_MAKERS
 from ..probe import Iteration, Probe, Stop
 from .checked_array import CheckedArray, new_scratch
 from .run_state import RunState, current_run
@@ -211,5 +211,5 @@ _FUNCTIONS: dict[int, Callable[..., object]] = {
     id(np.ascontiguousarray): _keeping_checked(np.ascontiguousarray, always_copies=False),
     id(np.array): _keeping_checked(np.array, always_copies=True),
     id(np.copy): _keeping_checked(np.copy, always_copies=True),
-    **{id(function): _making_scratch(function) for function in MAKERS},
+    **{id(function): _making_scratch(function) for function in ARRAY_MAKERS},
 }

@@ -8,7 +8,7 @@ from ... import engines
 from ...analysis import limits
 from ...engines import LeftOut
 from ...probes.cache import CacheModel
-from ...probes.trace import Recorder
+from ...probes.recorder import Recorder
 from ..cases import case_of
 from ..task import Budget, Sizes, sizes_in_words
 from .checker import Checker

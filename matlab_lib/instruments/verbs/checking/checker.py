@@ -201,9 +201,9 @@ class Checker:
         except Exception as error:  # whatever a reader's kernel raises is a result, for the report to show
             return Trial(case, self._with_answer(arguments.memories, shape), error=error, writes=writes)
 
-        self.race_warning = self.race_warning or outcome.doubt
+        self.race_warning = self.race_warning or outcome.race_warning
         if isinstance(writes, RaceFinder):
-            self.race_warning = self.race_warning or writes.doubt
+            self.race_warning = self.race_warning or writes.race_warning
         try:
             answer = outcome.answer(arguments, shape)
         except KernelError as error:  # it returned something that is no answer

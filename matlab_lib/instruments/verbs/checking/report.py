@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from .... import lazy
 from ....errors import BoundsError, KernelError, NoCompiler, OutOfTime, PlacedError, TooManySteps
 from ...analysis import limits, source
-from ...engines import in_brief
+from ...engines import summarise_left_out
 from ..task import Sizes, sizes_in_words
 from .budgets import Count
 from .checker import Checker, Trial
@@ -48,7 +48,7 @@ def right(checker: Checker, spending: list[tuple[Count, str]]) -> Report:
         ending = ", but its count is incomplete, so the budget is not met."
     lines = [f"{checker.program.name} is right on {_shapes_passed(checker)}{ending}"]
     lines += [sentence for _, sentence in spending]
-    lines += in_brief([gap for count in counts for gap in count.left_out])
+    lines += summarise_left_out([gap for count in counts for gap in count.left_out])
     lines += _why_in_python(checker)
     passed = all(count.is_met for count in counts)
     return Report(passed, "\n".join(lines), shapes=len(checker.passed), counts=counts)

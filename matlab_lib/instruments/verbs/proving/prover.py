@@ -16,7 +16,7 @@ import numpy as np
 from .... import simd
 from ....view import row_major
 from ...analysis import source
-from ...analysis.memory import MAKERS, scratch_name
+from ...analysis.memory import ARRAY_MAKERS, scratch_name
 from .intervals import Interval, between, covering
 from .values import (
     NONE,
@@ -313,7 +313,7 @@ class Prover:
             return self.call(known(function.func), [*map(known, function.args), *args], given | keywords)
         if isinstance(function, Method) and not keywords:
             return self.method(function.buffer, function.name, args)
-        maker = next((maker for maker in MAKERS if maker is function), None)
+        maker = next((maker for maker in ARRAY_MAKERS if maker is function), None)
         if maker and args and keywords.keys() <= {"dtype"} and self._calls:
             if maker.__name__.endswith("_like") and isinstance(args[0], BufferView):
                 return self.allocate(known(args[0].shape))

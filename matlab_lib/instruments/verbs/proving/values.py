@@ -19,7 +19,7 @@ from ....parallel import is_prange
 from ....products import Operand
 from ....view import row_major
 from ...analysis.copies import undecorated
-from ...analysis.memory import MAKERS
+from ...analysis.memory import ARRAY_MAKERS
 from .intervals import Interval, larger, smaller
 
 
@@ -93,7 +93,7 @@ UNSET = Opaque("has no single value here")
 _MATHEMATICS = [f for name, f in vars(math).items() if callable(f) and name not in ("frexp", "modf")]
 _MATHEMATICS += [f for f in vars(np).values() if isinstance(f, np.ufunc) and f.nout == 1 and not f.signature]
 _BUILT_IN: list[object] = [range, reversed, len, min, max, sum, divmod, abs, int, float, print]
-_BUILT_IN += [np.float32, np.float64, np.asarray, np.result_type, np.shape, *MAKERS, *_MATHEMATICS]
+_BUILT_IN += [np.float32, np.float64, np.asarray, np.result_type, np.shape, *ARRAY_MAKERS, *_MATHEMATICS]
 
 _EXACT_OPERATORS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
 _DIVISIONS = {ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod}
