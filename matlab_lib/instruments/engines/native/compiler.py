@@ -10,6 +10,7 @@ import re
 import warnings
 from functools import cache
 from types import CodeType, FunctionType
+from typing import Any
 
 import numba
 from numba import types
@@ -110,7 +111,7 @@ def _jit_with_helpers(kernel: Kernel, build: Build) -> list[Dispatcher]:
         function.__module__ = None  # type: ignore[assignment]  # or Numba cannot link a recursive call
         function.__globals__[BUILD] = build
         build.root = build.root or function
-        options = {
+        options: dict[str, Any] = {
             "nogil": True,
             "boundscheck": build.instrumentation.checks_bounds,  # for the arrays that are not buffers
             "no_cpython_wrapper": function is not build.root,  # Python never calls a helper
