@@ -5,6 +5,10 @@ from functools import cache
 from pathlib import Path
 
 _FIRST_NOTEBOOK = "00_start_here.ipynb"
+# Our settings answer Jupyter's prompt about news, which would cover the first screen. They also turn off
+# nbgrader's pages, if those are installed, since they report errors in any folder but a teacher's. The path
+# must stay as it is: scripts that follow docs/teaching.md copy from it.
+_SETTINGS = Path(__file__).parents[1] / "launcher" / "jupyter"
 
 
 @cache
@@ -50,9 +54,7 @@ def split_options(words: list[str], our_options: set[str]) -> tuple[list[str], l
 def launch(folder: Path, lab_options: list[str]) -> None:
     from jupyterlab.labapp import main
 
-    # Our settings answer Jupyter's prompt about news, which would cover the first screen. They also turn off
-    # nbgrader's pages, if those are installed, since they report errors in any folder but a teacher's.
-    config_path = str(Path(__file__).with_name("jupyter"))
+    config_path = str(_SETTINGS)
     if readers_path := os.environ.get("JUPYTER_CONFIG_PATH"):
         config_path = readers_path + os.pathsep + config_path
     os.environ["JUPYTER_CONFIG_PATH"] = config_path
