@@ -22,10 +22,7 @@ LAYERS = [
     "classroom",
 ]
 FRONT = -1
-ENTRY_POINTS = {
-    "matlab_lib",
-    "matlab_lib.__main__",
-}  # these stand in front, but gather up the course's layers
+ENTRY_POINTS = {"matlab_lib", "matlab_lib.__main__"}  # in front, though they import from the layers behind
 ENGINES = "matlab_lib.instruments.engines"
 
 

@@ -350,6 +350,13 @@ def test_a_limit_of_the_simulator_is_called_that():
         ml.simulate(kernel, *square(200))
 
 
+@pytest.mark.parametrize("value", ["X[i, :1].reshape(())", "X[i, 0] if len(Y) else None"])
+def test_an_odd_store_to_one_element_is_a_limit_of_the_simulator_and_no_fault(value):
+    kernel = made(f"def kernel(X, Y, Z):\n    for i in range(len(X)):\n        Z[i, 0] = {value}")
+    with pytest.raises(ml.KernelError, match="a limit of the simulator"):
+        simulated_in(MACHINE, kernel, *square(3), cache=ml.TOY_CACHE)
+
+
 def test_scipy_is_asked_for_by_name():
     code = """if True:
         import sys; sys.modules["scipy"] = None

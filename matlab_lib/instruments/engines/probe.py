@@ -124,9 +124,7 @@ class Probe:
     arithmetic_counts: Counter[str] | None = None
 
     caches: tuple[Cache, ...] = ()  # what machine code is to model
-    counts_by_source_line = (
-        False  # whether machine code is to count for each source line and buffer, or only in total
-    )
+    counts_by_source_line = False  # whether it is to count by source line and buffer, or only in total
 
     def begin(self) -> None:
         """Called as a run starts, and again if it starts over."""

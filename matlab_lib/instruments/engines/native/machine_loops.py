@@ -125,7 +125,7 @@ class MachineLoop:
         copies = [loop for loop in loops if (loop.site, loop.widths) == (self.site, self.widths)]
         return sum(loop.work for loop in copies) / (sum(loop.work for loop in loops) or 1)
 
-    def fixed_places(self) -> set[str]:
+    def fixed_operands(self) -> set[str]:
         """The memory operands that mean the same address on every iteration."""
         changed = {instruction.changed_register() for instruction in self.instructions}
         operands = {operand for each in self.instructions for operand in _MEMORY.findall(each.text)}
@@ -137,7 +137,7 @@ class MachineLoop:
         It plays the loop on an ideal processor, where arithmetic takes one tick from when its operands are
         ready and all else is free. An instruction that finishes later on each iteration is in a chain.
         """
-        fixed = self.fixed_places()
+        fixed = self.fixed_operands()
         ready_at: dict[str, int] = defaultdict(int)
         finished_at: list[list[int]] = []  # for each iteration, for each arithmetic instruction
         for _ in range(_SETTLING_ITERATIONS):
@@ -157,7 +157,7 @@ class MachineLoop:
     def spills(self) -> list[Instruction]:
         """The stores of a running sum that a later iteration loads again."""
         read = {location for each in self.instructions for location in each.reads_and_writes()[0]}
-        reloaded = self.fixed_places() & read
+        reloaded = self.fixed_operands() & read
         spills = []
         for instruction in self.instructions:
             is_to_list = instruction.site and instruction.site.stores_in_list

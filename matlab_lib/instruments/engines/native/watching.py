@@ -95,6 +95,9 @@ class WatchingLowering(KernelLowering):
         target, index = store.target.name, index_of(store).name
         kinds = (self.typeof(target), self.typeof(index))
         sig = context.typing_context.resolve_function_type(operator.getitem, kinds, {})
+        if not isinstance(sig.return_type, types.Array):  # one element, given a 0-d array or perhaps None
+            self.cannot_follow()
+            return
         at = context.cast(builder, self.loadvar(index), self.typeof(index), sig.args[1])
         view = context.get_function(operator.getitem, sig)(builder, [self.loadvar(target), at])
         destination = Elements(context, builder, sig.return_type, view)
