@@ -7,7 +7,7 @@ from helpers import whole_numbers
 
 import matlab_lib as ml
 from matlab_lib import kernels
-from matlab_lib.instruments.verbs import timing
+from matlab_lib.instruments.verbs import stopwatch, timing
 
 
 def right_on_squares(a, b, c, M, N, K):
@@ -88,7 +88,7 @@ def test_the_stopwatch_checks_bounds_first():
 
 @pytest.mark.parametrize(("slowest", "is_trusted"), [(1.0, True), (1.104, True), (1.11, False), (1.5, False)])
 def test_a_timing_says_whether_its_spread_can_be_trusted(slowest, is_trusted):
-    last = repr(timing.Times({"steady": [2, 2, 2], "other": [1, 1, slowest]})).splitlines()[-1]
+    last = repr(stopwatch.Times({"steady": [2, 2, 2], "other": [1, 1, slowest]})).splitlines()[-1]
     assert re.fullmatch("The spread is ‹[^›]*›.", last)
     assert ("narrow enough" in last) == is_trusted
 

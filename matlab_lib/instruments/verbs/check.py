@@ -12,7 +12,7 @@ from types import CodeType
 
 import numpy as np
 
-from ...errors import TooManySteps
+from ...errors import NoCompiler, OutOfTime, TooManySteps
 from ...kernels.naming import Kernel
 from ..analysis.program import analyse
 from ..probes.trace import Trace
@@ -51,7 +51,10 @@ def run_check(kernel: Kernel, task: Task | None) -> tuple[Report, Checker | None
         return Report(False, "\n".join(lines)), None
 
     if trial := checker.first_failure():
-        verdict = report.unfinished(checker, trial) or _explained(checker, trial)
+        if _might_have_finished(checker, trial):
+            verdict = report.unfinished(checker, trial)
+        else:
+            verdict = _explained(checker, trial)
         is_endless = isinstance(trial.error, TooManySteps)
         if is_task_assumed and not is_endless and (hint := _other_task_hint(kernel)):
             verdict = replace(verdict, text=f"{verdict.text}\n{hint}")
@@ -65,6 +68,14 @@ def run_check(kernel: Kernel, task: Task | None) -> tuple[Report, Checker | None
 
 def checker_for(kernel: Kernel, task: Task) -> Checker:
     return Checker(analyse(kernel), task)
+
+
+def _might_have_finished(checker: Checker, trial: Trial) -> bool:
+    """Whether the run was stopped by a limit that a right kernel could also have met."""
+    if isinstance(trial.error, TooManySteps):
+        # With no compiler, a large shape runs in Python. Machine code would have had far more room.
+        return isinstance(checker.compile_error, NoCompiler)
+    return isinstance(trial.error, OutOfTime)
 
 
 def _explained(checker: Checker, trial: Trial) -> Report:

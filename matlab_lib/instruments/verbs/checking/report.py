@@ -4,7 +4,7 @@ import textwrap
 from dataclasses import dataclass
 
 from .... import lazy
-from ....errors import BoundsError, KernelError, NoCompiler, OutOfTime, PlacedError, TooManySteps
+from ....errors import BoundsError, KernelError, NoCompiler, PlacedError
 from ...analysis import limits, source
 from ...engines import summarise_left_out
 from ..task import Sizes, sizes_in_words
@@ -85,17 +85,10 @@ def may_race(checker: Checker, warning: str) -> Report:
     return Report(False, "\n".join([heading, *textwrap.wrap(warning, _WRAP_COLUMNS)]))
 
 
-def unfinished(checker: Checker, trial: Trial) -> Report | None:
-    """A report of no verdict, if the run was stopped by a limit that a right kernel could also have met."""
-    # With no compiler, a large shape runs in Python. Machine code has far more room, and might have finished.
-    has_no_compiler = isinstance(checker.compile_error, NoCompiler)
-    if not (
-        isinstance(trial.error, OutOfTime) or (has_no_compiler and isinstance(trial.error, TooManySteps))
-    ):
-        return None
+def unfinished(checker: Checker, trial: Trial) -> Report:
     at = sizes_in_words(checker.task, trial.case.sizes)
     text = f"There is no verdict on {checker.program.name}. At {at}, {trial.error}"
-    if has_no_compiler:
+    if isinstance(checker.compile_error, NoCompiler):
         text += f"\n{NoCompiler.of('If so, that shape')}"
     return Report(False, text, trial.case.sizes, shapes=len(checker.passed))
 
