@@ -61,7 +61,7 @@ class KernelError(PlacedError, RuntimeError):
 
 
 class CompileError(KernelError):
-    """A kernel that is valid Python but outside the subset that Numba compiles."""
+    """A kernel that is valid Python, but that Numba cannot compile, or the simulator follow once compiled."""
 
     def __str__(self) -> str:
         return self.args[0] + (f", at {self.place}" if self.place else "")
@@ -81,6 +81,10 @@ class NoCompiler(CompileError):
 
 class CompilerFault(CompileError):
     """A failure to compile that is this library's fault, or Numba's, and not the kernel's."""
+
+
+class WorkerCrashed(KernelError):
+    """A kernel whose machine code brought down the process that it ran in."""
 
 
 class DataRace(KernelError):

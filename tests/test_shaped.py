@@ -357,6 +357,14 @@ def test_an_odd_store_to_one_element_is_a_limit_of_the_simulator_and_no_fault(va
         simulated_in(MACHINE, kernel, *square(3), cache=ml.TOY_CACHE)
 
 
+@pytest.mark.slow
+def test_more_buffers_than_the_compiled_model_can_count_are_refused():
+    kernel = made("def kernel(X, Y, Z):\n" + "".join(f"    s{n} = np.empty(1)\n" for n in range(254)))
+    with pytest.raises(ml.LimitError, match="named buffers") as refusal:
+        simulated_in(MACHINE, kernel, *square(3), cache=ml.TOY_CACHE)
+    assert (refusal.value.limit, refusal.value.given) == (256, 257)
+
+
 def test_scipy_is_asked_for_by_name():
     code = """if True:
         import sys; sys.modules["scipy"] = None

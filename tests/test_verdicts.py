@@ -5,6 +5,7 @@ import functools
 import itertools
 import math
 import operator
+from dataclasses import replace
 
 import numba
 import numpy as np
@@ -241,6 +242,15 @@ def test_machine_code_that_differs_is_not_called_wrong_and_is_not_timed():
     kernel = body("if 2**62 * (M + 3) > 0:", "    plain(a, b, c, M, N, K)")
     report, words = ml.check(kernel), "right in Python, but its machine code gives other values"
     assert report and words in str(report) and words in ml.race([kernel], n=8).entries["kernel"].problem
+
+
+def test_a_shape_is_not_counted_as_right_on_the_strength_of_a_smaller_one():
+    large = (104, 104, 104)
+    task = replace(tasks.product, shapes=[(2, 3, 5), large], _optional_shapes=frozenset([large]))
+    # Only machine code fails at M = 8, where the product overflows. Python fails too at the large shape.
+    kernel = body("if 2**62 * (M // 8 + 1) > 0 and M < 100:", "    plain(a, b, c, M, N, K)")
+    report = ml.check(kernel, task=task)
+    assert not report and report.sizes == large
 
 
 def strassen(a, b, c, M, N, K):

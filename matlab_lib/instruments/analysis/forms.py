@@ -178,7 +178,10 @@ def job_in(program: Program, args: Sequence[object]) -> Job:
     # Arrays and then their sizes, as from `ml.operands`, can be passed on in any form.
     lengths = {length for shape in shapes for length in shape}
     is_arrays_then_sizes = bool(sizes) and len(shapes) + len(sizes) == len(args) and set(sizes) <= lengths
-    if is_arrays_then_sizes and (not names or len(args) == 6 or names[0] in program.uses.sizes):
+    takes_fewer_or_more = not names
+    takes_sizes_first = bool(names and names[0] in program.uses.sizes)
+    is_whole_product = len(args) == 6  # three arrays and three sizes, whose order only the forms can settle
+    if is_arrays_then_sizes and (takes_fewer_or_more or takes_sizes_first or is_whole_product):
         size_names = ["M", "N", "K"] if len(sizes) == 3 else ["unnamed"] * len(sizes)
         return Job(args, size_names, has_output=True, terms=terms)
 

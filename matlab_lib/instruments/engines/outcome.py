@@ -13,12 +13,16 @@ from ..analysis.memory import Memory
 
 @dataclass(frozen=True)
 class Outcome:
+    """Machine code that runs for a probe sends back only counts: `memories` are then as they went in, and
+    `returned` is None.
+    """
+
     memories: list[Memory]  # the arguments, as the kernel left them
     returned: Any
     returned_memory: Memory | None = None  # the buffer that `returned` is a view of, if that is known
     lines: int = 0  # source lines run in Python, with each view and each call to NumPy counted as several
     iterations: int = 0  # iterations of loops in machine code, if the plan limits them
-    race_warning: str = ""  # a warning of what the compiler saw in a parallel loop that may be a data race
+    race_warning: str = ""  # what the compiler saw in a parallel loop that may be a data race
 
     def answer(self, arguments: Arguments, shape: Shape) -> np.ndarray:
         """What the kernel stored in its output or, if it was given none, returned."""

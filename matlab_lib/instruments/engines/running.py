@@ -77,7 +77,9 @@ def _in_python(
 def _compiled_or_python(
     program: Program, cases: Sequence[Arguments], plan: CompiledOrPython, probe: Probe | None
 ) -> list[Outcome]:
+    # A term or an element takes a line at least, so only a case with few of both could finish quickly.
     if max(cases[0].elements, cases[0].terms) < plan.quick_lines:
+        # This try stands in for machine code, and so has its time limit.
         briefly = replace(plan.python, seconds=plan.compiled.seconds, max_lines=plan.quick_lines)
         with suppress(TooManySteps):
             return _in_python(program, cases, briefly, probe)

@@ -1,8 +1,8 @@
 """Is a kernel right? If it is not, where does it first go wrong, and why? No other verb decides that.
 
-`checking/checker.py` searches for a case that fails. If there is one, `checking/diagnosis.py` looks for its
-cause, and if there is none, `checking/budgets.py` counts what the kernel spends. `checking/report.py` has the
-words for each verdict.
+`checking/checker.py` searches for a case that fails. If one does, `checking/diagnosis.py` looks for the
+cause. If none does, `checking/budgets.py` counts what the kernel spends. `checking/report.py` has the words
+for each verdict.
 """
 
 import dis
@@ -52,7 +52,7 @@ def run_check(kernel: Kernel, task: Task | None) -> tuple[Report, Checker | None
 
     if trial := checker.first_failure():
         if _might_have_finished(checker, trial):
-            verdict = report.unfinished(checker, trial)
+            verdict = report.stopped_at_limit(checker, trial)
         else:
             verdict = _explained(checker, trial)
         is_endless = isinstance(trial.error, TooManySteps)

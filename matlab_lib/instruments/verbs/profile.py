@@ -126,7 +126,8 @@ def _on_vectors(loops: list[MachineLoop]) -> dict[FileLine, bool]:
             floats = instruction.runs * instruction.lanes
             if instruction.site and floats:
                 work = arithmetic if instruction.is_arithmetic else moves
-                work[instruction.site.file, instruction.site.file_line][instruction.is_vector] += floats
+                file_line = instruction.site.file, instruction.site.line_in_file
+                work[file_line][instruction.is_vector] += floats
     return {line: max(work, key=work.__getitem__) for line, work in (moves | arithmetic).items()}
 
 

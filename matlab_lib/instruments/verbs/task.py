@@ -1,4 +1,4 @@
-"""A Task is a job that `check` can set a kernel: its buffers, its answer, shapes to try, and budgets."""
+"""A Task is a problem that `check` can set a kernel: its buffers, its answer, shapes to try, and budgets."""
 
 import ast
 import math
@@ -29,7 +29,7 @@ class Budget:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Task:
-    """A job for a kernel, which is called with the buffers and then the sizes.
+    """A problem for a kernel, which is called with the buffers and then the sizes.
 
         row_sums = Task({"a": "M N", "out": "M"}, "M N", lambda a: a.sum(axis=1), [(1, 1), (2, 3), (70, 9)])
 

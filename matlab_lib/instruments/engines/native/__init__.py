@@ -1,8 +1,8 @@
 """Runs kernels as machine code: a reader's in the worker process, and the library's own in this one.
 
 A reader's kernel is copied (snapshot.py), sent to the worker (worker.py) and compiled there (compiling.py),
-with as much watching as the job needs (instrumentation.py). The jobs are checked_runs.py, timed_runs.py and
-metered_runs.py. Numba is slow to import and may be absent, so none of those files imports it until it is
+with as much watching as the run needs (instrumentation.py). The ways in are checked_runs.py, timed_runs.py
+and metered_runs.py. Numba is slow to import and may be absent, so none of those files imports it until it is
 called. The files that extend Numba begin at compiler.py, and docs/numba.md lists what they rely on.
 """
 

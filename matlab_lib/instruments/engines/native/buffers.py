@@ -198,10 +198,10 @@ class Elements:
                 call(context, builder, race_marks.mark, [state, loop, *lanes, INT(int(is_write))])
             else:
                 build, site = build_and_site(builder)
-                access = INT(len(build.access_sites))
+                number = INT(len(build.access_sites))
                 build.access_sites.append(site)
-                writing = loop if is_write else INT(0)
-                call(context, builder, line_counters.observe, [state, access, owner, *lanes, writing])
+                write_loop = loop if is_write else INT(0)
+                call(context, builder, line_counters.observe, [state, number, owner, *lanes, write_loop])
 
 
 def itemsize_of(kind: types.Array) -> int:

@@ -12,7 +12,7 @@ from ..plans import Compiled
 from ..probe import LeftOut, LineCounts, Probe, Tally
 from . import worker
 from .compiling import compile_in_worker
-from .instrumentation import CHECKED, PROFILED, RACED, WATCHED, AccessModel, Instrumentation
+from .instrumentation import CHECKED, PROFILED, RACE_CHECKED, WATCHED, AccessModel, Instrumentation
 from .snapshot import Snapshot, snapshot
 from .threads import threaded_call
 
@@ -52,7 +52,7 @@ def run_each(
 
 def _instrumentation_for(program: Program, plan: Compiled, probe: Probe | None) -> Instrumentation:
     if plan.finds_races and program.is_parallel:
-        return RACED
+        return RACE_CHECKED
     if probe:
         return PROFILED if probe.counts_by_source_line else WATCHED
     return CHECKED
@@ -70,6 +70,7 @@ def _run_each(
     call = threaded_call(build, cases[0], plan.threads)
     from . import counting
 
+    finds_races = instrumentation.reports_to is AccessModel.RACE_MARKS
     worker.allow(plan.seconds, kernel.name)
     replies = []
     for case in cases:
@@ -79,8 +80,7 @@ def _run_each(
         if caches:
             reply.counts, reply.left_out = counting.count(build, copy, caches)
         else:
-            is_raced = instrumentation.reports_to is AccessModel.RACE_MARKS
-            reply.returned = counting.find_races(build, copy) if is_raced else call(copy.views)
+            reply.returned = counting.find_races(build, copy) if finds_races else call(copy.views)
             pairs = enumerate(zip(case.memories, copy.memories, strict=True))
             reply.changed = {n: after for n, (before, after) in pairs if not after.has_values_of(before)}
         reply.iterations = build.status.iterations

@@ -48,7 +48,7 @@ def _compile_own(kernel: Kernel, kinds: ArgumentKinds) -> Kernel:
 
 
 def compile_in_worker(kernel: Snapshot, arguments: Arguments, instrumentation: Instrumentation) -> Build:
-    """For a job to call. Compiling has a time limit of its own, so the job must set its limit afterwards."""
+    """Compiling has a time limit of its own, so the caller must set its limit afterwards."""
     kinds = tuple(x.view.ndim if isinstance(x, Memory) else type(x).__name__ for x in arguments.values)
     result = _build_or_error(kernel, kinds, instrumentation)
     if isinstance(result, CompileError):

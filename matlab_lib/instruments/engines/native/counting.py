@@ -11,6 +11,7 @@ import numpy as np
 
 from ....cache import FLOAT_BYTES, TOY_CACHE, Cache
 from ....errors import DataRace
+from ....inputs import require_within
 from ...analysis.arguments import Arguments
 from ...analysis.memory import Layout
 from ..probe import LeftOut, LineCounts, Tally
@@ -37,6 +38,7 @@ def count(
             build(*arguments.views)
         counts = list(counters.read(names))
     else:
+        require_within(max(names, default=0) + 1, lru.MAX_OWNERS, "the simulator counts named buffers")
         for near, far in pairwise(states):
             near[lru.NEXT] = far.ctypes.data
         build(*arguments.views)

@@ -29,7 +29,7 @@ TLB_STATE = 3  # an address
 SEEN_STATE = 4  # the address of the cache that misses only on a first touch
 WRITERS = 5  # an address. For each cache line: the first iteration of this parallel loop to write to it
 DEPTH = 6  # how many levels there are
-STATES = 7  # from here on, two addresses for each level: its own state, and its twin's
+STATES = 7  # this must be last. From here on, two addresses for each level: its own state, and its twin's
 
 # The words of an account.
 ACCESSES = 0
@@ -40,7 +40,7 @@ STRIDE, VOTES = 4, 5  # the usual length of a jump so far, and its lead over all
 FIRST_TOUCHES = 6
 TLB_MISSES = 7
 SHARED_WRITES = 8  # to a cache line that another modelled thread had written
-MISSES = 9  # from here on, two counts for each level: its own, and its twin's
+MISSES = 9  # this must be last. From here on, two counts for each level: its own, and its twin's
 ACCOUNT_WORDS = MISSES + 2 * LEVELS
 
 _MAX_PARTS = 32  # a cache line's use is kept as one bit for each float, or for each 32nd of a longer line
@@ -108,57 +108,62 @@ class LineCounters:
         )
 
 
-def observe(state: int, access: int, owner: int, address: int, step: int, width: int, writing: int) -> None:
+def observe(
+    state: int, access_number: int, owner: int, address: int, step: int, width: int, write_loop: int
+) -> None:
     """Compiled into the kernel, for an access to `width` elements that are `step` bytes apart.
 
-    `writing` is 0 for a read. For a write, it is the address of the parallel loop's words.
+    `access_number` tells this access from the others in the code. `write_loop` is 0 for a read. For a write,
+    it is the address of the parallel loop's words.
     """
     cache = words_at(state)
     directory = words_at(cache[lru.NEXT])
-    account_address = directory[ACCOUNTS] + WORD_BYTES * ACCOUNT_WORDS * (access * directory[OWNERS] + owner)
+    account_number = access_number * directory[OWNERS] + owner
+    account_address = directory[ACCOUNTS] + WORD_BYTES * ACCOUNT_WORDS * account_number
     account = words_at(account_address)
     slot_use = words_at(directory[SLOT_USE])
     previous = -1
     slot = 0
     for _ in range(width):
-        line = line_of(cache, address)
-        if line != previous:  # neighbouring lanes in one cache line count as one access
+        cache_line = line_of(cache, address)
+        if cache_line != previous:  # neighbouring lanes in one cache line count as one access
             account[ACCESSES] += 1
             tlb, twin = words_at(directory[TLB_STATE]), words_at(directory[STATES + 1])
             account[TLB_MISSES] += use(tlb, 0, line_of(tlb, address)) < 0
-            account[MISSES + 1] += use(twin, 0, line) < 0
+            account[MISSES + 1] += use(twin, 0, cache_line) < 0
 
             # False sharing: would another thread have written to this line too?
-            loop, writers = words_at(writing), words_at(directory[WRITERS])
-            if writing and loop[CURRENT] and address < loop[PRIVATE] and line < MAX_MARKS:
-                if writers[line] < loop[FIRST]:
-                    writers[line] = loop[CURRENT]
-                account[SHARED_WRITES] += _thread_of(loop, writers[line]) != _thread_of(loop, loop[CURRENT])
+            loop, writers = words_at(write_loop), words_at(directory[WRITERS])
+            if write_loop and loop[CURRENT] and address < loop[PRIVATE] and cache_line < MAX_MARKS:
+                if writers[cache_line] < loop[FIRST]:
+                    writers[cache_line] = loop[CURRENT]
+                first_thread = _thread_of(loop, writers[cache_line])
+                account[SHARED_WRITES] += first_thread != _thread_of(loop, loop[CURRENT])
 
-            slot = use(cache, 0, line)
+            slot = use(cache, 0, cache_line)
             if slot < 0:  # a miss: none of the new line is used yet, and this account fetched it
                 slot = -slot
                 slot_use[slot], slot_use[slot + 1] = 0, account_address
-                _count_miss(cache[lru.NEXT], account_address, address, line)
+                _count_miss(cache[lru.NEXT], account_address, address, cache_line)
 
         # The first use of each part of a line is credited to the account that fetched the line.
-        part = (address - line * cache[lru.LINE_BYTES]) // FLOAT_BYTES
+        part = (address - cache_line * cache[lru.LINE_BYTES]) // FLOAT_BYTES
         if cache[lru.LINE_BYTES] > _MAX_PARTS * FLOAT_BYTES:
             part = part * _MAX_PARTS * FLOAT_BYTES // cache[lru.LINE_BYTES]
         if not (slot_use[slot] >> part) & 1:
             slot_use[slot] |= 1 << part
             words_at(slot_use[slot + 1])[PARTS_USED] += 1
         account[LAST_ADDRESS] = address
-        previous = line
+        previous = cache_line
         address += step
 
 
 @register_jitable(error_model="numpy")
-def _count_miss(directory_address: int, account_address: int, address: int, line: int) -> None:
+def _count_miss(directory_address: int, account_address: int, address: int, cache_line: int) -> None:
     """After a miss in the first level: note how far the access jumped, and try the other levels."""
     directory, account = words_at(directory_address), words_at(account_address)
     account[MISSES] += 1
-    account[FIRST_TOUCHES] += use(words_at(directory[SEEN_STATE]), 0, line) < 0
+    account[FIRST_TOUCHES] += use(words_at(directory[SEEN_STATE]), 0, cache_line) < 0
     jump = abs(address - account[LAST_ADDRESS])
     if jump > _NEAR_BYTES:
         account[JUMPS] += 1

@@ -6,8 +6,11 @@ The state of one level is one array of whole numbers, in which a "pointer" is a 
 
 A slot holds one cache line. The slots of a set form a ring in order of last use, so the slot that is "newer"
 than the newest is the oldest. The hash table finds the slot that holds a line: each bucket points to a chain
-of slots, which ends at 0. All but `new_state` is compiled into the kernel. Its options, `error_model` and
-`forceinline`, save a test for zero in each division and a call in each access.
+of slots, which ends at 0.
+
+Every function but `new_state` is compiled into the kernel: those with no decorator by `emitting.call`, and
+their helpers through `register_jitable`. Its options `error_model` and `forceinline` save a test for zero in
+each division and a call in each access.
 """
 
 import numpy as np

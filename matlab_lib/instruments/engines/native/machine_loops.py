@@ -35,7 +35,7 @@ class Site:
     """The source line that an instruction comes from."""
 
     file: str
-    file_line: int
+    line_in_file: int
     place: Place
     stores_in_list: bool
 

@@ -1,7 +1,7 @@
 """A reusable second process for the reader's compiled code, which can neither be interrupted nor trusted.
 
 If it crashes, or is killed on an interrupt or at a limit of time or memory, the notebook's own process
-carries on and the next job starts a new one.
+carries on and the next call starts a new one.
 
 A request is a pickled function with its arguments, sent down the worker's standard input. The replies come up
 its standard output, each a kind and a value: any number of "allow" and "tell", then "return" or "raise".
@@ -25,7 +25,7 @@ from typing import IO, Any, TypeVar
 import cloudpickle
 
 from .... import system
-from ....errors import CompilerFault, KernelError, OutOfMemory, OutOfTime
+from ....errors import CompilerFault, OutOfMemory, OutOfTime, WorkerCrashed
 from ....machine import memory_in_use
 from ... import interrupts
 from ...analysis import limits
@@ -42,18 +42,18 @@ _reply_pipe: IO[bytes] | None = None  # set only in the worker
 
 
 def call(
-    job: Callable[..., _Returned],
+    function: Callable[..., _Returned],
     *args: object,
     on_told: Callable[..., None] | None = None,
     blas_threads: int | None = None,
 ) -> _Returned:
-    """`job(*args)`, in the worker. The job sets its own time limits, with `allow`.
+    """`function(*args)`, in the worker. The function sets its own time limits, with `allow`.
 
-    A job that times BLAS gives `blas_threads`. Apple's learns its number of threads only from the
+    A call that times BLAS gives `blas_threads`. Apple's learns its number of threads only from the
     environment, as it loads, so on a Mac another number takes a new worker.
     """
     global _worker
-    request = cloudpickle.dumps((job, args))
+    request = cloudpickle.dumps((function, args))
     with _lock:
         try:
             if _worker is None or not _worker.is_reusable(blas_threads):
@@ -61,7 +61,7 @@ def call(
                     stop()
                     _worker = _Worker(blas_threads or 1)
             kind, value = _worker.run(request, on_told)
-        except BaseException:  # an interrupt too: the job may still be running
+        except BaseException:  # an interrupt too: the function may still be running
             stop()
             raise
     if kind == "raise":
@@ -121,7 +121,7 @@ class _Worker:
         return is_alive and memory_in_use(self.process.pid) < limits.WORKER_BYTES
 
     def run(self, request: bytes, on_told: Callable[..., None] | None) -> tuple[str, Any]:
-        """Send a job, and give back its last reply."""
+        """Send a request, and give back its last reply."""
         room = _COPIES_OF_REQUEST * len(request) + limits.GROWTH_BYTES
         max_memory = memory_in_use(self.process.pid) + room
         self.allow(limits.COMPILE_SECONDS, "starting the compiler")
@@ -152,7 +152,7 @@ class _Worker:
                     raise OutOfMemory.of(self.name, limits.GROWTH_BYTES) from None
                 continue
             if reply is None:
-                raise KernelError(
+                raise WorkerCrashed(
                     f"{self.name} crashed the process it ran in (exit code {self.process.wait()}). Your "
                     "notebook is unharmed. Look for a function that calls itself for ever, or a huge "
                     "allocation."
@@ -196,7 +196,7 @@ def _listen(pipe: IO[bytes], on_message: Callable[[bytes], None], at_end: Callab
 
 
 def serve() -> None:
-    """The worker's main loop. It ends when its parent does, even in the middle of a job."""
+    """The worker's main loop. It ends when its parent does, even in the middle of a call."""
     global _reply_pipe
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     _reply_pipe = os.fdopen(os.dup(1), "wb")
@@ -212,12 +212,12 @@ def serve() -> None:
 
 
 def allow(seconds: float, name: str) -> None:
-    """For a job to call: what it does next is called `name`, and may take this long."""
+    """For a function in the worker: what it does next is called `name`, and may take this long."""
     _reply("allow", (seconds, name))
 
 
 def tell(news: object) -> None:
-    """For a job to call: `on_told` gets this."""
+    """For a function in the worker: `on_told` gets this."""
     _reply("tell", news)
 
 
@@ -228,8 +228,8 @@ def _reply(kind: str, value: object) -> None:
 
 def _answer(request: bytes) -> None:
     try:
-        job, args = pickle.loads(request)
-        _reply("return", job(*args))
+        function, args = pickle.loads(request)
+        _reply("return", function(*args))
     except Exception as error:  # `call` raises it again
         cause = error.__cause__ if isinstance(error, CompilerFault) else None
         _reply("raise", (error, _portable(cause) if cause else None))

@@ -1,7 +1,7 @@
 """Searches a task's shapes, smallest first, for a case on which a kernel fails.
 
 Small shapes run in Python, which can say the most about a failure. The rest run as machine code, for speed.
-A failure there is made smaller and run again in Python, which has the last word.
+A failure there is run again in Python if it is small enough, and Python then has the last word.
 """
 
 import io
@@ -12,7 +12,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from ....errors import CompileError, KernelError, OutOfTime, Shape, TooManySteps
+from ....errors import CompileError, KernelError, OutOfTime, Shape, TooManySteps, WorkerCrashed
 from ... import engines
 from ...analysis import limits
 from ...analysis.arguments import Arguments
@@ -41,7 +41,7 @@ class Trial:
     """One run of a kernel on one case."""
 
     case: Case
-    buffers: list[Memory]  # as the kernel left them, the last being its answer
+    buffers: list[Memory]  # as the kernel left them, or as it got them if it raised. The last is its answer
     returned: object = None
     error: Exception | None = None
     printed: str = ""
@@ -106,21 +106,30 @@ class Checker:
         is_worth_compiling = sum(map(task.work, large)) > _WORTH_COMPILING
         for sizes in task.shapes:
             is_compiled = is_worth_compiling and sizes in large and not self.compile_error
-            if not is_compiled and sizes in task._optional_shapes and not self._python_has_time_for(sizes):
-                continue
-            for case in self._cases(sizes, is_compiled):
-                if is_compiled and not self.compile_error:
-                    trial = self._compiled_and_confirmed(case)
-                else:
-                    trial = self.in_python(case)
-                if trial.failed:
-                    return trial
+            if trial := self._failure_at(sizes, is_compiled):
+                return trial
             if self.race_warning:
                 return None
-            self.passed.append(sizes)
         if self.program.is_parallel and not is_worth_compiling:
-            # The compiler sees kinds of race that a run does not, so it has to be asked once.
+            # The compiler sees kinds of race that a run does not. All that is wanted is the `race_warning`.
             self.in_machine_code(case_of(task, task.shapes[0]))
+        return None
+
+    def _failure_at(self, sizes: Sizes, is_compiled: bool) -> Trial | None:
+        """Try one shape. If the kernel is right on it, it joins those `passed`."""
+        if not is_compiled and sizes in self.task._optional_shapes and not self._python_has_time_for(sizes):
+            return None
+        for case in self._cases(sizes, is_compiled):
+            if is_compiled and not self.compile_error:
+                trial = self._compiled_and_confirmed(case)
+            else:
+                trial = self.in_python(case)
+            if trial.failed:
+                return trial
+            if trial.case is not case:  # Python overruled machine code on a smaller one, so this is untried
+                return self._failure_at(sizes, is_compiled=False)
+        if not self.race_warning:
+            self.passed.append(sizes)
         return None
 
     def _cases(self, sizes: Sizes, is_compiled: bool) -> Iterator[Case]:
@@ -149,8 +158,9 @@ class Checker:
         if not trial.failed or isinstance(trial.error, TooManySteps | OutOfTime):
             return trial
 
-        has_crashed = type(trial.error) is KernelError  # each further try would need a new worker
-        if case.sizes in self.task._optional_shapes and not has_crashed:
+        # The optional shapes are far larger than those before them, so a much smaller one may fail too.
+        # After a crash, though, each further try would need a new worker.
+        if case.sizes in self.task._optional_shapes and not isinstance(trial.error, WorkerCrashed):
             trial = self._shrunk(trial)
         if not self.can_explain(trial.case.sizes):
             return trial

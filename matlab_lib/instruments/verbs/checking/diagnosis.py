@@ -21,7 +21,7 @@ from ..task import Formula, Sizes, Task, checked_sizes
 from .checker import Checker, Trial
 from .mistakes import NEVER_WRITTEN, NoAnswer, clues, ruled_out, written
 
-UNWRITTEN = "unwritten"
+STILL_A_STARTER = "still a starter"
 ROUNDING = (
     "Only rounding. It is exact on small whole numbers, and its errors are tiny beside the largest input. "
     "But check holds each entry to its own terms, which methods such as Strassen's do not meet."
@@ -30,7 +30,7 @@ _TILE_SIDES = (16, 12, 10, 32)  # between them, a multiple of nearly any tile or
 
 
 def likely_cause(checker: Checker, failure: Trial) -> str:
-    """A sentence, UNWRITTEN for a starter yet to be filled in, or "" if the evidence fits nothing."""
+    """A sentence, STILL_A_STARTER if it has yet to be filled in, or "" if the evidence fits nothing."""
     checker = copy.copy(checker)
     checker.task = _raising_no_answer(checker.task)
     failure = replace(failure, case=replace(failure.case, task=checker.task))
@@ -137,7 +137,7 @@ def _mixed_indices(checker: Checker, failure: Trial) -> str:
 def _from_results(checker: Checker, failure: Trial) -> str:
     """For wrong values or an overrun: what the kernel's results on all the small shapes have in common."""
     if checker.returns and failure.returned is None and isinstance(failure.error, KernelError):
-        return UNWRITTEN if _looks_unfinished(checker) else ""
+        return STILL_A_STARTER if _looks_like_a_starter(checker) else ""
     if failure.changed_input or not isinstance(failure.error, BoundsError | None):
         return ""
     trials = _followed_trials(checker, failure)
@@ -244,7 +244,7 @@ def _failure_past_an_edge(
     def sizes_at(side: int) -> Sizes:
         others = summed_size or side
         sizes = [side if name in output_axes.split() else others for name in task.sizes.split()]
-        return checked_sizes(task, sizes, limits.RACED_ELEMENTS)
+        return checked_sizes(task, sizes, limits.DIAGNOSED_ELEMENTS)
 
     for side in sides:
         if not _fails(checker, sizes_at(side)):
@@ -265,7 +265,7 @@ def _overrun_at_an_edge(checker: Checker) -> str:
     return f"{fact} Does the last step of a loop reach past the edge?"
 
 
-def _looks_unfinished(checker: Checker) -> bool:
+def _looks_like_a_starter(checker: Checker) -> bool:
     """Whether it has a `pass` or a `...`, or names nothing at all, not even `range`."""
     function = getattr(checker.program.function, "func", checker.program.function)  # a partial's own
     code = getattr(function, "__code__", None)
@@ -287,8 +287,8 @@ def _nothing_stored(checker: Checker, trial: Trial) -> str:
             "It returns a result but stores nothing. "
             f"A kernel that is given {out} answers by writing into it."
         )
-    if _looks_unfinished(checker):
-        return UNWRITTEN
+    if _looks_like_a_starter(checker):
+        return STILL_A_STARTER
     if trial.writes and trial.writes.has_read:
         return f"It never writes into {out}. `{out}[index] = ...` stores a value; `{out} = ...` does not."
     return ""

@@ -10,7 +10,7 @@ from ...engines import summarise_left_out
 from ..task import Sizes, sizes_in_words
 from .budgets import Count
 from .checker import Checker, Trial
-from .diagnosis import ROUNDING, UNWRITTEN
+from .diagnosis import ROUNDING, STILL_A_STARTER
 
 _WRAP_COLUMNS = 90
 _LONGEST_CAUSE = 82  # a notebook would wrap a longer one in the middle of a word
@@ -85,7 +85,7 @@ def may_race(checker: Checker, warning: str) -> Report:
     return Report(False, "\n".join([heading, *textwrap.wrap(warning, _WRAP_COLUMNS)]))
 
 
-def unfinished(checker: Checker, trial: Trial) -> Report:
+def stopped_at_limit(checker: Checker, trial: Trial) -> Report:
     at = sizes_in_words(checker.task, trial.case.sizes)
     text = f"There is no verdict on {checker.program.name}. At {at}, {trial.error}"
     if isinstance(checker.compile_error, NoCompiler):
@@ -95,7 +95,7 @@ def unfinished(checker: Checker, trial: Trial) -> Report:
 
 def wrong(checker: Checker, trial: Trial, cause: str) -> Report:
     name, sizes = checker.program.name, trial.case.sizes
-    if cause == UNWRITTEN or isinstance(trial.error, NotImplementedError):
+    if cause == STILL_A_STARTER or isinstance(trial.error, NotImplementedError):
         does = "returns nothing" if checker.returns else f"writes nothing to {trial.buffers[-1].name}"
         return Report(False, f"{name} {does} yet. Fill it in and run it again.", sizes)
 
