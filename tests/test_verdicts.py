@@ -244,6 +244,7 @@ def test_machine_code_that_differs_is_not_called_wrong_and_is_not_timed():
     assert report and words in str(report) and words in ml.race([kernel], n=8).entries["kernel"].problem
 
 
+@pytest.mark.slow
 def test_a_shape_is_not_counted_as_right_on_the_strength_of_a_smaller_one():
     large = (104, 104, 104)
     task = replace(tasks.product, shapes=[(2, 3, 5), large], _optional_shapes=frozenset([large]))
