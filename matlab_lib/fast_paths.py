@@ -23,7 +23,10 @@ TILE_OVERHEAD = 8  # starting and storing a register tile costs about as much as
 
 
 def multiply(A: np.ndarray, B: np.ndarray, C: np.ndarray, threads: int) -> None:
-    """Fill in C, for float32 matrices that fit and are not empty. A transposed view is not copied."""
+    """Fill in C, for float32 matrices that fit and are not empty.
+
+    A transposed view is not copied, unless the product is small.
+    """
     (M, K), N = A.shape, B.shape[1]
     if N == 1:
         _multiply_by_vector(A, B, C, threads)

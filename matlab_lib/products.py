@@ -44,7 +44,7 @@ def matmul(
 
     A, B = as_float32(A, "A"), as_float32(B, "B")
     threads = _thread_count(threads)
-    checked = None if kernel is None else lazy.engines.CheckedProduct(kernel)
+    given_kernel = None if kernel is None else lazy.engines.CheckedProduct(kernel)
     if A.ndim == 0 or B.ndim == 0:
         raise ShapeError(
             f"cannot multiply shapes {A.shape} and {B.shape}: a single number has no axis to sum"
@@ -64,8 +64,8 @@ def matmul(
         return np.zeros(shape, np.float32)
 
     C = np.empty((math.prod(batch), M, N), np.float32)
-    if checked:
-        checked.multiply(_matrices(left, batch), _matrices(right, batch), C)
+    if given_kernel is not None:
+        given_kernel.multiply(_matrices(left, batch), _matrices(right, batch), C)
     elif not batch:
         fast_paths.multiply(left, right, C[0], threads)
     elif fast_paths.is_small(M, N, K) and _is_stack(left, batch) and _is_stack(right, batch):

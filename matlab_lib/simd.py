@@ -3,7 +3,7 @@
 This is their meaning in plain Python. Compiled, each becomes real vector instructions, and a `width` must
 then be a constant: a number, or a name that is set outside the kernel.
 
-The words work on lists and flat arrays. When a verb such as `ml.trace` runs a kernel, it passes buffers that
+The words work on lists and flat arrays. When a tool such as `ml.trace` runs a kernel, it passes buffers that
 have methods of their own for whole vectors, and it sets `listener`. That is how each operation gets counted.
 """
 
@@ -43,7 +43,7 @@ T = TypeVar("T")
 
 
 class Buffer(Protocol):
-    """A row of numbers in memory: a list, a flat array, or what a verb passes in their place."""
+    """A row of numbers in memory: a list, a flat array, or what `ml.trace` and the like pass in their place."""
 
     def __len__(self) -> int: ...
     def __getitem__(self, index: int, /) -> float: ...

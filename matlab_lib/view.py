@@ -79,7 +79,7 @@ class View:
         """Where in the buffer `index` leads."""
         return self.offset + sum(i * stride for i, stride in zip(index, self.strides, strict=True))
 
-    # These describe the same buffer anew. None of them touches an element.
+    # These describe the same buffer anew, and copy nothing where they can avoid it.
 
     @property
     def T(self) -> "View":

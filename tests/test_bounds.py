@@ -360,3 +360,11 @@ def test_proofs_agree_with_real_runs_of_generated_kernels(monkeypatch):
                 except ml.BoundsError:
                     overran += 1
     assert proved > 200 and overran > 200  # or the test has lost its teeth
+
+
+def test_a_starred_argument_is_not_taken_for_a_parameter_of_the_same_name():
+    def kernel(a0, *a):
+        a0[5] = 1
+
+    assert not ml.prove_bounds(kernel, np.ones(2), np.ones(9))
+    assert ml.prove_bounds(kernel, np.ones(9), np.ones(2))

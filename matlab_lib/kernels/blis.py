@@ -1,8 +1,10 @@
 """The fast product: a register tile inside the five loops of BLIS, with both operands packed.
 
 BLIS's names for the sizes are kept. The register tile is MR x NR. A block of a is MC x KC, and a panel of b
-is KC x NC, in slivers of KC x NR. Each tile of c is summed by one thread, so any number of threads gives the
-same bits.
+is KC x NC, in slivers of KC x NR. A block starts at ic, jc and pc along M, N and K. Its actual sizes are mc,
+nc and kc, which are smaller at an edge. ir and jr place a tile within it.
+
+Each tile of c is summed by one thread, so any number of threads gives the same bits.
 """
 
 from .. import simd
@@ -68,7 +70,7 @@ def packed(
 
 
 def _packed(transposed: str, NR: int, KC: int, MC: int, NC: int) -> Kernel:
-    ROW = KC + ROW_PAD  # a constant, so the tile reaches all six rows from one register
+    ROW = KC + ROW_PAD  # from one row of packed_a to the next. Being constant, it lets one register reach six
 
     def pack_a_rows(a: Buffer, ic: int, pc: int, M: int, K: int, mc: int, kc: int, packed_a: Buffer) -> None:
         start, whole = ic * K + pc, kc // NR * NR
@@ -146,6 +148,7 @@ def _packed(transposed: str, NR: int, KC: int, MC: int, NC: int) -> Kernel:
                             tile(packed_a, ir * ROW, packed_b, jr * kc, kc, c, corner, N, pc > 0)
                             continue
                         # A tile that overhangs c is worked out whole, and the overhang is thrown away.
+                        # Each has its own place: first the tiles of the right edge, then the bottom's.
                         edge = (n % tiles if ir + MR <= mc else tiles + n // tiles) * MR * NR
                         tile(packed_a, ir * ROW, packed_b, jr * kc, kc, edges, edge, NR, False)
                         _keep(edges, edge, NR, min(MR, mc - ir), min(NR, nc - jr), c, corner, N, pc > 0)
@@ -156,6 +159,7 @@ def _packed(transposed: str, NR: int, KC: int, MC: int, NC: int) -> Kernel:
 def _keep(
     part: Buffer, start: int, width: int, rows: int, cols: int, c: Buffer, corner: int, N: int, add: bool
 ) -> None:
+    """Store, or add into c, the rows x cols of an overhanging tile that lie inside it."""
     for i in range(rows):
         for j in range(cols):
             sums = part[start + i * width + j]

@@ -1,6 +1,6 @@
 """Products for the shapes that do not repay packing: small ones, and those with a vector.
 
-Each writes every element of c without reading it.
+Each overwrites c, which need not arrive zeroed.
 """
 
 from .. import simd
@@ -9,6 +9,8 @@ from ..parallel import prange
 from ..simd import Buffer
 from .blis import MR
 from .naming import Kernel, named
+
+STRETCH = 2048  # so many columns of a row vector's result are worked on at a time
 
 
 def small(NR: int, *, packs: bool = False) -> Kernel:
@@ -22,7 +24,7 @@ def small(NR: int, *, packs: bool = False) -> Kernel:
     def column(
         a: Buffer, a0: int, b: Buffer, b0: int, step: int, c: Buffer, c0: int, M: int, N: int, K: int
     ) -> None:
-        """One column of tiles. a0, b0 and c0 are where each matrix starts, and b's rows are `step` apart."""
+        """One column of tiles. It starts at a0, b0 and c0 in the buffers, and b's rows are `step` apart."""
         for top in range(0, M, MR):
             i = min(top, M - MR)
             at = a0 + i * K
@@ -104,8 +106,8 @@ def matrix_times_vector(width: int) -> Kernel:
 
 def vector_times_matrix(x: Buffer, b: Buffer, c: Buffer, N: int, K: int) -> None:
     """For M = 1. Four rows of b at a time are added into c, in loops that the compiler puts in lanes."""
-    for left in prange(0, N, 2048):
-        right = min(left + 2048, N)
+    for left in prange(0, N, STRETCH):
+        right = min(left + STRETCH, N)
         for j in range(left, right):
             c[j] = 0
         for k in range(0, K // 4 * 4, 4):

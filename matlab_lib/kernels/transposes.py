@@ -57,6 +57,7 @@ def transpose_packed(block: int = 80) -> Kernel:
     T = whole_number(block, "block", most=1024)
     W = 8  # lanes
     LINE = 16  # floats in a cache line
+    ROWS_AHEAD = 8  # how far ahead `out` is prefetched
 
     def transpose_packed(a: Buffer, out: Buffer, M: int, N: int) -> None:
         held = simd.scratch(a, T * T)
@@ -71,7 +72,7 @@ def transpose_packed(block: int = 80) -> Kernel:
                 for j in range(cols):
                     for ahead in range(0, T + LINE, LINE):  # the next block of a, and out a few rows on
                         simd.prefetch(a, (i0 + j) * N + j0 + T + ahead)
-                        simd.prefetch(out, (j0 + j + 8) * M + i0 + ahead)
+                        simd.prefetch(out, (j0 + j + ROWS_AHEAD) * M + i0 + ahead)
                     for i in range(0, rows // W * W, W):
                         simd.store(out, (j0 + j) * M + i0 + i, simd.gather(held, i * T + j, T, W))
                     for i in range(rows // W * W, rows):

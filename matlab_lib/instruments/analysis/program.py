@@ -55,10 +55,16 @@ class Program:
         names = []
         for name, value in bound.items():
             if isinstance(value, tuple):  # *args takes several, which are called args0, args1 and so on
-                names += [f"{name}{n}" for n in range(len(value))]
+                names += [self._unused(f"{name}{n}") for n in range(len(value))]
             else:
                 names.append(name)
         return names
+
+    def _unused(self, name: str) -> str:
+        """Counts and proofs tell buffers apart by name, so one that we make up must not be a parameter's."""
+        while name in self.signature.parameters:
+            name += "_"
+        return name
 
 
 def analyse(kernel: Kernel) -> Program:
