@@ -43,7 +43,7 @@ T = TypeVar("T")
 
 
 class Buffer(Protocol):
-    """A row of numbers in memory: a list, a flat array, or what `ml.trace` and the like pass in their place."""
+    """A row of numbers in memory: a list, a flat array, or what `ml.trace` passes in their place."""
 
     def __len__(self) -> int: ...
     def __getitem__(self, index: int, /) -> float: ...

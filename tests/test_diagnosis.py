@@ -37,6 +37,37 @@ def test_a_task_with_no_answer_for_what_a_diagnosis_tries_still_gets_its_verdict
     assert not report and report.sizes == (2, 3) and report.cause == ""
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"answer": lambda a: a.sum(axis=1) if a.shape in SHAPES else "no"},
+        {"prepare": lambda a: (a,) if a.shape in SHAPES else None},
+    ],
+)
+def test_a_task_that_returns_nonsense_for_what_a_diagnosis_tries_still_gets_its_verdict(change):
+    kernel = typed("def kernel(a, out, M, N):\n    out[0] = sum(a[:N])")
+    report = ml.check(kernel, task=replace(ROW_SUMS, **change))
+    assert not report and report.sizes == (2, 3)
+
+
+def test_a_listed_mistake_may_keep_an_axis_of_one():
+    column_sums = ml.Task({"a": "M N", "out": "N"}, "M N", lambda a: a.sum(axis=0, keepdims=True), SHAPES)
+    kernel = typed("def kernel(a, out, M, N):\n    for j in range(N):\n        out[j] = a[j]")
+    report = ml.check(kernel, task=replace(column_sums, mistakes={"Only the first row.": lambda a: a[:1]}))
+    assert report.cause == "Only the first row."
+
+
+def test_unwritten_entries_are_named_when_an_axis_is_an_expression():
+    stencil = ml.Task({"a": "N", "out": "N-2"}, "N", lambda a: a[:-2] + a[2:], [(5,), (8,), (11,)])
+    kernel = typed("def kernel(a, out, N):\n    for i in range(N - 3):\n        out[i] = a[i] + a[i + 2]")
+    assert ml.check(kernel, task=stencil).cause == "Some entries of out are never written."
+
+
+def test_a_kernel_that_returns_a_ragged_list_is_not_taken_for_a_starter():
+    kernel = typed("def kernel(a, b, c, M, N, K):\n    return [[a[0]], [1, 2]]")
+    assert ml.check(kernel).cause.startswith("It returns a result but stores nothing")
+
+
 def test_a_wrong_single_number_gets_a_verdict():
     total = ml.Task({"a": "N", "out": ""}, "N", np.sum, [(2,), (5,)])
     report = ml.check(typed("def kernel(a, out, N):\n    out[0] = a[0]"), task=total)

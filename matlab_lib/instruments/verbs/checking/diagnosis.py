@@ -44,10 +44,11 @@ def likely_cause(checker: Checker, failure: Trial) -> str:
 def _raising_no_answer(task: Task) -> Task:
     """The same task, except that an error in one of its own functions can be told from a bug of ours."""
 
-    def guarded(formula: Formula) -> Formula:
+    def guarded(formula: Formula, *, gives_several: bool = False) -> Formula:
         def ask(*inputs: np.ndarray) -> object:
             try:
-                return formula(*inputs)
+                result = formula(*inputs)
+                return [np.asarray(x, float) for x in result] if gives_several else np.asarray(result, float)
             except Exception as error:
                 raise NoAnswer from error
 
@@ -56,7 +57,7 @@ def _raising_no_answer(task: Task) -> Task:
     return replace(
         task,
         answer=guarded(task.answer),
-        prepare=guarded(task.prepare) if task.prepare else None,
+        prepare=guarded(task.prepare, gives_several=True) if task.prepare else None,
         tolerance=guarded(task.tolerance) if task.tolerance else None,
         mistakes={sentence: guarded(formula) for sentence, formula in task.mistakes.items()},
     )
@@ -247,8 +248,12 @@ def _failure_past_an_edge(
         return checked_sizes(task, sizes, limits.DIAGNOSED_ELEMENTS)
 
     for side in sides:
-        if not _fails(checker, sizes_at(side)):
-            trial = checker.quickly(case_of(task, sizes_at(side + 1)))
+        try:
+            at_edge, past_edge = sizes_at(side), sizes_at(side + 1)
+        except (ShapeError, LimitError):  # the task has no such shape
+            continue
+        if not _fails(checker, at_edge):
+            trial = checker.quickly(case_of(task, past_edge))
             if trial.failed:
                 return side, trial
     return None
@@ -300,5 +305,5 @@ def _is_a_result(returned: object) -> bool:
         return False
     try:
         return bool(np.asarray(returned).any())
-    except (TypeError, ValueError):  # such as a ragged list
-        return False
+    except (TypeError, ValueError):  # such as a ragged list, which no starter returns
+        return True

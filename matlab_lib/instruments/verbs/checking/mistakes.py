@@ -76,10 +76,10 @@ def _fits(trial: Trial, prediction: np.ndarray) -> bool:
 def _task_mistakes(trial: Trial) -> Iterator[Clue]:
     """Those that the task itself lists."""
     for sentence, formula in trial.case.task.mistakes.items():
-        result = formula(*trial.case.inputs)
+        prediction = formula(*trial.case.inputs)
         try:
-            prediction = np.broadcast_to(np.asarray(result, float), trial.actual.shape)
-        except (TypeError, ValueError):  # it is nothing that this kernel could have given
+            np.broadcast_shapes(prediction.shape, trial.actual.shape)
+        except ValueError:  # it is nothing that this kernel could have given
             continue
         if _fits(trial, prediction):
             yield Clue(sentence, sentence)
