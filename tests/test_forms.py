@@ -53,3 +53,16 @@ def test_a_broken_kernel_with_no_source_keeps_the_usual_order():
     binding = engines.bind_arguments(analyse(kernel), ml.operands(A, B))
     assert (binding.order, binding.is_shaped) == ((0, 1, 2, 3, 4, 5), False)
     assert "It raises ValueError" in str(ml.check(kernel, task=quick(ml.tasks.product)))
+
+
+def test_a_product_that_indexes_through_a_helper_with_no_source_is_held_to_the_limit_on_terms():
+    add = without_source("def kernel(A, B, C, i, j, k):\n    C[i][j] += A[i][k] * B[k][j]")
+
+    def kernel(A, B, C):
+        for i in range(82):
+            for j in range(82):
+                for k in range(82):
+                    add(A, B, C, i, j, k)
+
+    with pytest.raises(ml.LimitError, match="not 551,368"):
+        ml.trace(kernel, *np.ones((3, 82, 82)))

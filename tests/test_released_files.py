@@ -84,10 +84,8 @@ def test_a_released_folder_opens_and_updates_to_todays_course(release, tmp_path)
     launch(ROOT, folder, "--update")
     updated = notebooks_in(folder)
     assert updated.pop(EDITED) == readers[EDITED]
-    assert updated.pop(BESIDE_EDITED, None) in (
-        None,
-        todays[EDITED],
-    )  # there only if the notebook has changed
+    beside = updated.pop(BESIDE_EDITED, None)  # there only if the notebook has changed
+    assert beside in (None, todays[EDITED])
     assert updated.keys() == todays.keys() - {EDITED}
     assert [name for name in updated if cell_texts(updated[name]) != cell_texts(todays[name])] == []
 

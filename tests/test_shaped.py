@@ -357,6 +357,25 @@ def test_an_odd_store_to_one_element_is_a_limit_of_the_simulator_and_no_fault(va
         simulated_in(MACHINE, kernel, *square(3), cache=ml.TOY_CACHE)
 
 
+def test_accesses_in_a_lambda_that_is_passed_to_a_helper_are_counted():
+    def apply(function, a, i):
+        return function(a, i)
+
+    def kernel(a, c, n):
+        for i in range(n):
+            c[i] = apply(lambda x, j: x[j], a, i)
+
+    n = 30_000  # too many for the first short try in Python
+    result = ml.simulate(kernel, np.ones(n), np.zeros(n), n, cache=ml.TOY_CACHE)
+    assert result.misses_by_buffer == {"a": n // 4, "c": n // 4}
+
+
+@pytest.mark.slow
+def test_a_number_made_contiguous_is_simulated_in_machine_code():
+    kernel = made("def kernel(X, Y, Z):\n    Z[0, 0] = X[0, 0] * np.ascontiguousarray(2.0)[0]")
+    assert simulated_in(MACHINE, kernel, *square(3), cache=ml.TOY_CACHE).misses == 2
+
+
 @pytest.mark.slow
 def test_more_buffers_than_the_compiled_model_can_count_are_refused():
     kernel = made("def kernel(X, Y, Z):\n" + "".join(f"    s{n} = np.empty(1)\n" for n in range(254)))

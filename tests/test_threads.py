@@ -275,3 +275,11 @@ def test_a_reduction_may_subtract():
     kernel = made(SUMS.replace("count += 1", "count -= 1").replace("count - K", "count + K"))
     (x,), y = pair(1, 1, 1001)
     assert run_in(replace(MACHINE, threads=3), kernel, x, y, [0], 1001).memories[2].array == x @ y
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("plan", [replace(MACHINE, threads=2), replace(MACHINE, finds_races=True)])
+def test_a_parallel_loop_may_have_int32_bounds(plan):
+    kernel = typed(ROWS.replace("ml.prange(M)", "ml.prange(np.int32(0), np.int32(M))"))
+    X, Y = pair(9, 5, 4)
+    assert np.array_equal(run_in(plan, kernel, X, Y).memories[-1].array, X @ Y)

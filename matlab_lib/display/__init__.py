@@ -71,7 +71,8 @@ def explore(function: Callable[..., object], **ranges: object) -> "Explorer":
 @interrupts.deferred()  # an import that is interrupted leaves its package half loaded
 def progress_bar(total: int, what: str) -> "NotebookBar | tqdm":
     """A bar that appears only on a long run, and leaves nothing in the notebook."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    ipython = sys.modules.get("IPython")  # if it is not loaded, this is no notebook
+    shell = ipython.get_ipython() if ipython else None
     if hasattr(shell, "kernel"):
         from .progress import NotebookBar
 

@@ -17,7 +17,7 @@ from .timeline import StepUnit, last_tick
 HOW_TO_PLAY = "A still from the player. To play it, run the cells above and then this one."
 _HOW_TO_PLAY_HEIGHT = 18
 _SOURCE_LINES = 15  # shown at once
-_LINES_ABOVE = 10  # of those, the most that come before the current one
+_LINES_ABOVE = 10  # of those, so many come before the current one, away from the source's ends
 _SOURCE_LEFT = 24  # pixels, for the line numbers
 _SOURCE_LETTER = 6.65  # pixels
 

@@ -1,4 +1,4 @@
-"""The six orders of the three loops. a is M x K, b is K x N, and c is M x N and arrives zeroed."""
+"""The orders of the three loops. a is M x K, b is K x N, and c is M x N and arrives zeroed."""
 
 from ..simd import Buffer
 

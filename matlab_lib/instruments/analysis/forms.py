@@ -138,7 +138,7 @@ def _needs_axes(program: Program, job: Job) -> bool:
 
 
 def _suits_parameters(program: Program, binding: Binding) -> bool:
-    """Whether no array would go to a parameter that looks like a size, nor a size to any other kind."""
+    """Whether no array would go to a parameter that looks like a size, nor a size to an array or setting."""
     if binding.job.is_verbatim:
         return True
     size_names = {name.lower() for name in binding.job.size_names}
@@ -182,7 +182,7 @@ def job_in(program: Program, args: Sequence[object]) -> Job:
     takes_sizes_first = bool(names and names[0] in program.uses.sizes)
     is_whole_product = len(args) == 6  # three arrays and three sizes, whose order only the forms can settle
     if is_arrays_then_sizes and (takes_fewer_or_more or takes_sizes_first or is_whole_product):
-        size_names = ["M", "N", "K"] if len(sizes) == 3 else ["unnamed"] * len(sizes)
+        size_names = ["M", "N", "K"] if len(sizes) == 3 else ["?"] * len(sizes)  # "?" is no parameter's name
         return Job(args, size_names, has_output=True, terms=terms)
 
     if names is not None:
@@ -212,7 +212,8 @@ def _product_terms(program: Program, names: list[str] | None, shapes: list[Shape
         return 0
     is_rearranged = names is None and len(sizes) == 3
     has_answer = len(shapes) == 3 or program.uses.returns
-    looks_like_product = program.uses.shaped_by and program.uses.loop_depth >= 3 and has_answer
+    may_need_axes = program.uses.shaped_by or not program.uses.is_complete
+    looks_like_product = may_need_axes and program.uses.loop_depth >= 3 and has_answer
     return math.prod(product) if is_rearranged or looks_like_product else 0
 
 

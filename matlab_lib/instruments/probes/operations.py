@@ -26,9 +26,7 @@ class Moment:
 
     code: CodeType
     line: int
-    iterations: tuple[
-        tuple[SourceLoop, int], ...
-    ]  # each enclosing loop, and a serial number for its iteration
+    iterations: tuple[tuple[SourceLoop, int], ...]  # each enclosing loop, and its iteration's serial number
     counters: dict[str, int]  # the loop variables
     held: dict[str, Lanes] = field(default_factory=dict)  # the accumulators, afterwards
 

@@ -57,7 +57,7 @@ class Recorder(Probe):
     def allocated(self, memory: Memory) -> None:
         self._elements += len(memory.values)
         require_traceable(self._elements)
-        product_accesses = int(4 * self._elements**1.5)  # four for each term of a product of this size
+        product_accesses = int(4 * self._elements**1.5)  # about 20 for each term of a square product
         self._max_accesses = min(limits.TRACED_ACCESSES, limits.SPARE_ACCESSES + product_accesses)
         if self._elements > limits.DRAWN_ELEMENTS:
             self._drop_detail()

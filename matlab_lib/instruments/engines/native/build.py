@@ -41,7 +41,7 @@ class Build:
     status: StatusWords = field(default_factory=StatusWords)
 
     # Set by compiler.py.
-    root: object = None  # the kernel itself, among the functions being compiled
+    functions: list[object] = field(default_factory=list)  # those that we lower: the kernel, then its helpers
     parameters: list[str] = field(default_factory=list)
     defaults: tuple[object, ...] = ()  # of the parameters that a call leaves out
     failures: list[Exception] = field(default_factory=list)  # as first raised, before Numba wrapped them

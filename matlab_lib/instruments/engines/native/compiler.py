@@ -110,11 +110,11 @@ def _jit_with_helpers(kernel: Kernel, build: Build) -> list[Dispatcher]:
     def jit(function: FunctionType) -> Dispatcher:
         function.__module__ = None  # type: ignore[assignment]  # or Numba cannot link a recursive call
         function.__globals__[BUILD] = build
-        build.root = build.root or function
+        build.functions.append(function)
         options: dict[str, Any] = {
             "nogil": True,
             "boundscheck": build.instrumentation.checks_bounds,  # for the arrays that are not buffers
-            "no_cpython_wrapper": function is not build.root,  # Python never calls a helper
+            "no_cpython_wrapper": function is not build.functions[0],  # Python never calls a helper
             "no_cfunc_wrapper": True,
         }
         asked = vars(function)["options"]  # by the reader's own decorator

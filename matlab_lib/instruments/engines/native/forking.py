@@ -38,12 +38,11 @@ def fork(outer: Lower, inner: Lower, loop: ParallelLoop) -> None:
 
     exception = context.call_conv._get_excinfo_argument(outer.function)  # a chunk raises through the caller's
     addresses = [builder.ptrtoint(pointer, INT) for pointer in (body, exception, struct)]
-    failure = call(
-        context, builder, thread_pool.share, [*addresses, builder.load(iterator.count)], types.int64
-    )
+    count = builder.load(iterator.count)  # in 32 bits, for a range of int32s
+    failure = call(context, builder, thread_pool.share, [*addresses, builder.sext(count, INT)], types.int64)
     with builder.if_then(builder.icmp_signed("!=", failure, INT(0)), likely=False):
         builder.ret(builder.trunc(failure, callconv.errcode_t))
-    builder.store(INT(0), iterator.count)
+    builder.store(count.type(0), iterator.count)
     _add_subtotals(outer, loop, subtotals)
 
 
@@ -63,6 +62,7 @@ def _lower_chunk(inner: Lower, loop: ParallelLoop, struct_type: llvm.PointerType
     struct, chunk, start, end = context.call_conv.get_arguments(inner.function)
     first, step, *rest = cgutils.unpack_tuple(builder, builder.load(builder.inttoptr(struct, struct_type)))
     subtotals, inputs = rest[: len(loop.sums)], rest[len(loop.sums) :]
+    start, end = builder.trunc(start, step.type), builder.trunc(end, step.type)
 
     iterator = context.make_helper(builder, inner.typeof(loop.iterator))
     iterator.iter = cgutils.alloca_once_value(builder, builder.add(first, builder.mul(start, step)))

@@ -41,6 +41,7 @@ class IterationMarker:
 
     def enter(self, header: int, count: Value) -> None:
         builder = self._builder
+        count = builder.sext(count, INT)  # a range of int32s counts in 32 bits
         args = [loop_words(builder), count, builder.load(status_word(builder, status.MODEL))]
         builder.store(call(self._context, builder, _enter, args, types.int64), self._is_outermost[header])
 

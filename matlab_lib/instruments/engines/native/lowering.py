@@ -47,7 +47,7 @@ class KernelLowering(Lower):
         self.marker = IterationMarker(self.context, self.builder)
         if self.instrumentation.counts_blocks:
             self.line_table = add_line_table(self.builder)
-            if function is self.build.root:  # the helpers are linked into the kernel's library
+            if function is self.build.functions[0]:  # the helpers are linked into the kernel's library
                 self.build.meter = Meter(self.library)
         self.move_to_line(self.func_ir.loc.line)
         self.parallel_loops = [] if self.is_lifted else self.find_parallel_loops()
@@ -193,7 +193,8 @@ class KernelLowering(Lower):
         kind = self.typeof(call.func.name)
         if isinstance(kind, types.BoundFunction):
             return attribute_name(self.func_ir, call.func) or "?"
-        is_helper = isinstance(kind, types.Dispatcher) and BUILD in kind.dispatcher.py_func.__globals__
+        # A lambda that the kernel passes on is a Dispatcher too, but Numba lowers it, so it reports nothing.
+        is_helper = isinstance(kind, types.Dispatcher) and kind.dispatcher.py_func in self.build.functions
         if is_helper or isinstance(kind, types.RecursiveCall):
             return ""
         return getattr(known_value(self.func_ir, call.func), "__name__", "?")

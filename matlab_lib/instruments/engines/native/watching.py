@@ -64,7 +64,8 @@ class WatchingLowering(KernelLowering):
         if call.vararg:
             operands.append(call.vararg)
         kinds = [self.typeof(operand.name) for operand in operands]
-        if name in _NEED_NO_SWEEP or (name == "ascontiguousarray" and kinds[1].layout == "C"):
+        is_contiguous_already = name == "ascontiguousarray" and getattr(kinds[1], "layout", "") == "C"
+        if name in _NEED_NO_SWEEP or is_contiguous_already:
             return
         if not any("buffer(" in str(kind) for kind in kinds):  # a type's name shows one in a tuple too
             if _is_float_array(result) and any(isinstance(kind, types.List) for kind in kinds):

@@ -188,7 +188,7 @@ class _TraceRestarter:
 
 
 def call_guarded(call: Callable[[], Result], name: str, max_lines: int, seconds: float) -> Result:
-    """What `call` returns, if it ends within these limits. Nothing is checked or counted but its lines."""
+    """What `call` returns, if it ends within these limits and that on memory. Its accesses go unchecked."""
     state = RunState(probe=None, argument_names=[], output=None)
     return Guard(name, max_lines, seconds, state).call(call)
 
