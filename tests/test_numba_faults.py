@@ -1,6 +1,7 @@
 """A change in Numba's internals is called our fault, and code that Numba turns down never is."""
 
 import ast
+import itertools
 import platform
 import re
 import subprocess
@@ -23,6 +24,7 @@ def kernel(a, b, c, M, N, K):
             for j in range(N):
                 c[i * N + j] += a[i * K + k] * b[k * N + j]
 """
+SERIAL_NUMBERS = itertools.count()
 OUR_FAULT = "That is a fault of matlab_lib, and not of the kernel."
 VERSIONS = (
     f"matlab_lib {ml.__version__} with Numba {numba.__version__}, "
@@ -49,6 +51,11 @@ def change():
     in_worker("mock.patch.stopall()")
 
 
+def never_compiled(text):
+    """The worker remembers each kernel's build, or its failure. A new comment makes this another kernel."""
+    return typed(f"{text}\n# {next(SERIAL_NUMBERS)}")
+
+
 def fault_of(verb, *args):
     with pytest.raises(CompilerFault) as caught:
         verb(*args)
@@ -58,14 +65,14 @@ def fault_of(verb, *args):
 
 def test_a_fault_has_its_cause_and_the_workers_traceback(change):
     change(*NEW_SIGNATURE)
-    fault = fault_of(ml.stopwatch, [typed(LOOPS)], *square(4))
+    fault = fault_of(ml.stopwatch, [never_compiled(LOOPS)], *square(4))
     assert re.search("TypeError: .* takes 3 positional arguments but 4 were given", str(fault))
     assert isinstance(fault.__cause__, TypeError) and "in _stop" in fault.__cause__.__notes__[0]
 
 
 def test_check_and_race_name_the_fault(change):
     change(*NEW_SIGNATURE)
-    kernel = typed(LOOPS)
+    kernel = never_compiled(LOOPS)
     task = replace(ml.tasks.product, shapes=[(2, 3, 4), (28, 28, 28)])  # just worth compiling
     report = ml.check(kernel, task=task)
     assert report and "It ran as Python" in str(report) and OUR_FAULT in str(report)
@@ -74,7 +81,7 @@ def test_check_and_race_name_the_fault(change):
 
 def test_simulate_warns_and_goes_on_in_python_if_it_can(change):
     change(*NEW_SIGNATURE)
-    kernel = typed(LOOPS)
+    kernel = never_compiled(LOOPS)
     with pytest.warns(RuntimeWarning, match=OUR_FAULT):
         assert ml.simulate(kernel, *square(28)).misses
     with pytest.raises(ml.LimitError, match=OUR_FAULT) as caught:
@@ -97,7 +104,7 @@ def test_simulate_warns_and_goes_on_in_python_if_it_can(change):
 )
 def test_a_broken_meter_is_our_fault(change, name, source, words):
     change(name, source)
-    assert words in str(fault_of(ml.profile, typed("def kernel(a):\n    a[0] = 1"), [0]))
+    assert words in str(fault_of(ml.profile, never_compiled("def kernel(a):\n    a[0] = 1"), [0]))
 
 
 @pytest.mark.parametrize(
@@ -114,12 +121,14 @@ def test_a_broken_meter_is_our_fault(change, name, source, words):
 )
 def test_a_fault_is_found_though_none_of_our_code_raised_it(change, name, source, words):
     change(name, source)
-    assert words in str(fault_of(run_in, MACHINE, typed("def kernel(a):\n    a[0] = 1"), [0]))
+    assert words in str(fault_of(run_in, MACHINE, never_compiled("def kernel(a):\n    a[0] = 1"), [0]))
 
 
 def test_a_fault_that_numba_wraps_as_a_typing_error_is_still_ours(change):
     change("numba.core.cgutils.memset", "mock.Mock(side_effect=numba.core.errors.TypingError('changed'))")
-    kernel = typed("def helper(a):\n    return simd.scratch(a, 4)[0]\ndef kernel(a):\n    a[0] = helper(a)")
+    kernel = never_compiled(
+        "def helper(a):\n    return simd.scratch(a, 4)[0]\ndef kernel(a):\n    a[0] = helper(a)"
+    )
     fault = fault_of(run_in, MACHINE, kernel, [0])
     assert "TypingError" in str(fault) and "in _scratch" in fault.__cause__.__notes__[0]
 

@@ -174,7 +174,7 @@ def test_loops_are_read_from_arm_assembly():
     assert [each.text.split()[0] for each in widest.instructions] == ["ldr", "ldr", "fmla", "str", "b.ne"]
     assert [each.is_vector for each in widest.arithmetic + rest.arithmetic] == [True, False]
     assert widest.chains() == rest.chains() == (1, 1) and (len(widest.spills()), rest.spills()) == (1, [])
-    assert inner_loops(ARM, {("f", "rest"): 9, ("f", "vector.body"): 1}, [])[0].turns == 9
+    assert inner_loops(ARM, {("f", "rest"): 9, ("f", "vector.body"): 1}, [])[0].iterations == 9
 
 
 CONVOLVE = """
