@@ -35,6 +35,7 @@ def hangs_at_61(a, b, c, M, N, K):
         c[0] += 1
 
 
+@pytest.mark.slow
 def test_each_problem_is_reported_and_the_rest_go_on():
     entrants = [
         right_on_squares,
