@@ -48,6 +48,7 @@ def main() -> None:
     shutil.copytree(ROOT / "docs", SOURCE / "docs")
     for name in "README.md", "LICENSE":
         shutil.copy(ROOT / name, SOURCE)
+    copy_linked_code()
     (EXTRA / ".nojekyll").touch()  # or GitHub Pages drops every folder that begins with an underscore
     shutil.copy(HERE / "conf.py", SOURCE)
     options = ["--quiet", "--fail-on-warning", "--doctree-dir", SOURCE / ".doctrees"]
@@ -78,6 +79,14 @@ def players_of(notebook: Path) -> dict[str, Any]:
 def build_lite() -> dict[str, Any]:
     subprocess.run([sys.executable, HERE / "lite/build.py", SITE / "lite"], check=True, cwd=ROOT)
     return json.loads((SITE / "lite/links.json").read_text(encoding="utf-8"))
+
+
+def copy_linked_code() -> None:
+    """The README links to the files of the library that are best read first. Each becomes a download."""
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    for name in re.findall(r"\]\((matlab_lib/\S+\.py)\)", readme):
+        (SOURCE / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, SOURCE / name)
 
 
 def write_static() -> None:
