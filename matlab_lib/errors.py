@@ -5,6 +5,8 @@ An error's facts are fields, so that nothing has to read them back out of its me
 
 from dataclasses import dataclass
 
+import numpy as np
+
 Shape = tuple[int, ...]
 
 
@@ -147,4 +149,12 @@ def out_of_bounds(name: str, index: Shape, shape: Shape, is_write: bool) -> Boun
 
 
 def not_whole(name: str, index: object) -> TypeError:
-    return TypeError(f"{name}[{index}]: an index must be a whole number. Divide with //, not /, or use int()")
+    advice = index_advice(is_data=isinstance(index, np.floating))
+    return TypeError(f"{name}[{index}]: an index must be a whole number. {advice}")
+
+
+def index_advice(*, is_data: bool) -> str:
+    """For a float that was used as an index. One of NumPy's own has come from an array."""
+    if is_data:
+        return "Arrays become floats unless a verb has dtype=None, or a task has dtypes=. Or use int()"
+    return "Divide with //, not /, or use int()"

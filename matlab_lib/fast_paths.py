@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 
 from . import kernels, lazy
+from .elements import FLOAT32
 from .kernels.blis import MR
 from .kernels.naming import Kernel
 from .machine import this_machine
@@ -23,7 +24,7 @@ TILE_OVERHEAD = 8  # starting and storing a register tile costs about as much as
 
 
 def multiply(A: np.ndarray, B: np.ndarray, C: np.ndarray, threads: int) -> None:
-    """Fill in C, for float32 matrices that fit and are not empty.
+    """Fill in C, for matrices of its type that fit and are not empty.
 
     A transposed view is not copied, unless the product is small.
     """
@@ -33,7 +34,7 @@ def multiply(A: np.ndarray, B: np.ndarray, C: np.ndarray, threads: int) -> None:
     elif M == 1:
         _multiply_by_vector(B.T, A, C, threads)
     elif is_small(M, N, K):
-        small(M, N)(flat(A), flat(B), C.ravel(), M, N, K)
+        small(M, N, C.dtype)(flat(A), flat(B), C.ravel(), M, N, K)
     else:
         transposed = ""
         if _is_stored_by_columns(A):
@@ -43,16 +44,17 @@ def multiply(A: np.ndarray, B: np.ndarray, C: np.ndarray, threads: int) -> None:
             B = B.T
             transposed += "b"
         threads = min(threads, M * N * K // TERMS_PER_THREAD)
-        lazy.engines.on_threads(threads, _packed(transposed), flat(A), flat(B), C.ravel(), M, N, K)
+        kernel = _packed(transposed, C.dtype)
+        lazy.engines.on_threads(threads, kernel, flat(A), flat(B), C.ravel(), M, N, K)
 
 
 def _multiply_by_vector(matrix: np.ndarray, vector: np.ndarray, out: np.ndarray, threads: int) -> None:
     """Fill in `out` with `matrix @ vector`, walking through the matrix in the order in which it is stored."""
     threads = min(threads, matrix.size // ELEMENTS_PER_THREAD)
     if _is_stored_by_columns(matrix):
-        kernel, first, second = _vector_times_matrix(), vector, matrix.T
+        kernel, first, second = _vector_times_matrix(out.dtype), vector, matrix.T
     else:
-        kernel, first, second = _matrix_times_vector(), matrix, vector
+        kernel, first, second = _matrix_times_vector(out.dtype), matrix, vector
     lazy.engines.on_threads(threads, kernel, flat(first), flat(second), out.ravel(), *matrix.shape)
 
 
@@ -70,40 +72,47 @@ def is_small(M: int, N: int, K: int) -> bool:
     return max(M, N, K) <= SMALL_SIDE and (has_whole_tiles or M * N * K <= TINY_TERMS)
 
 
-def small(M: int, N: int) -> Kernel:
+def small(M: int, N: int, dtype: np.dtype) -> Kernel:
     """The compiled kernel for a small product, or for a batch of them."""
-    return _small(_tile_width(N), M >= PACKING_ROWS)
+    return _small(_tile_width(N, dtype), M >= PACKING_ROWS, dtype)
+
+
+def _lanes(dtype: np.dtype) -> int:
+    """How many elements of this type fill a register."""
+    return this_machine().lanes * FLOAT32.itemsize // dtype.itemsize
 
 
 @cache
-def _tile_width(N: int) -> int:
+def _tile_width(N: int, dtype: np.dtype) -> int:
     """The usual register tile's, or a narrower one if that covers N columns with less wasted work."""
-    NR = kernels.block_sizes()["NR"]
+    NR = kernels.block_sizes(dtype=dtype)["NR"]
     widths = [width for width in (NR, 32, 16, 8, NARROWEST_TILE) if width <= min(N, NR)]
 
     def cost(width: int) -> int:
         tiles = math.ceil(N / width)
-        return tiles * (max(width, this_machine().lanes) + TILE_OVERHEAD)
+        return tiles * (max(width, _lanes(dtype)) + TILE_OVERHEAD)
 
     return min(widths, key=cost, default=NARROWEST_TILE)
 
 
 @cache
-def _small(width: int, packs: bool) -> Kernel:
-    return lazy.engines.compile_unchecked(kernels.small(width, packs=packs), buffers=3, sizes=3)
+def _small(width: int, packs: bool, dtype: np.dtype) -> Kernel:
+    kernel = kernels.small(width, packs=packs, dtype=dtype)
+    return lazy.engines.compile_unchecked(kernel, buffers=3, sizes=3, dtype=dtype)
 
 
 @cache
-def _packed(transposed: str) -> Kernel:
-    return lazy.engines.compile_unchecked(kernels.packed(transposed=transposed), buffers=3, sizes=3)
+def _packed(transposed: str, dtype: np.dtype) -> Kernel:
+    kernel = kernels.packed(transposed=transposed, dtype=dtype)
+    return lazy.engines.compile_unchecked(kernel, buffers=3, sizes=3, dtype=dtype)
 
 
 @cache
-def _matrix_times_vector() -> Kernel:
-    kernel = kernels.matrix_times_vector(2 * this_machine().lanes)
-    return lazy.engines.compile_unchecked(kernel, buffers=3, sizes=2)
+def _matrix_times_vector(dtype: np.dtype) -> Kernel:
+    kernel = kernels.matrix_times_vector(2 * _lanes(dtype), dtype=dtype)
+    return lazy.engines.compile_unchecked(kernel, buffers=3, sizes=2, dtype=dtype)
 
 
 @cache
-def _vector_times_matrix() -> Kernel:
-    return lazy.engines.compile_unchecked(kernels.vector_times_matrix, buffers=3, sizes=2)
+def _vector_times_matrix(dtype: np.dtype) -> Kernel:
+    return lazy.engines.compile_unchecked(kernels.vector_times_matrix, buffers=3, sizes=2, dtype=dtype)

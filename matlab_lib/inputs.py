@@ -4,6 +4,7 @@ from numbers import Integral, Real
 
 import numpy as np
 
+from .elements import FLOAT32, element_type, is_integer
 from .errors import LimitError, ShapeError
 
 REAL_KINDS = "biuf"  # NumPy's letters for boolean, signed, unsigned and floating types
@@ -27,17 +28,40 @@ def whole_number(value: object, name: str, least: int = 1, most: int | None = No
 
 
 def as_float32(value: object, name: str) -> np.ndarray:
-    """`value` as a float32 array. One that is float32 already is not copied."""
-    array = _as_real_array(value, name)
-    if array.dtype == np.float32:
+    return as_type(value, FLOAT32, name)
+
+
+def as_type(value: object, dtype: np.dtype | None, name: str) -> np.ndarray:
+    """`value` as an array of this type or, given None, of its own. It is not copied if it is one already."""
+    array = as_real_array(value, name)
+    if dtype is None:
+        element_type(array.dtype, f"the type of {name}")
         return array
+    if array.dtype == dtype:
+        return array
+    if 0 in array.strides:  # a broadcast stays one, since spelled out it could fill the memory
+        return np.broadcast_to(_converted(without_repeats(array, array.ndim), dtype, name), array.shape)
+    return _converted(array, dtype, name)
+
+
+def _converted(array: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
+    """Floats may be rounded. Any other change to a value is an error."""
+    if is_integer(dtype) and array.dtype != bool:
+        bounds = np.iinfo(dtype)
+        with np.errstate(invalid="ignore"):
+            fits = (bounds.min <= array) & (array < bounds.max + 1) & (array % 1 == 0)
+        if not fits.all():
+            raise ValueError(
+                f"{name} holds {array[~fits][0]}, but {dtype} holds only "
+                f"whole numbers from {bounds.min:,} to {bounds.max:,}"
+            )
+        return array.astype(dtype)
     try:
         with np.errstate(over="raise", under="ignore"):
-            if 0 in array.strides:  # a broadcast stays one, since spelled out it could fill the memory
-                return np.broadcast_to(without_repeats(array, array.ndim).astype(np.float32), array.shape)
-            return array.astype(np.float32)
+            return array.astype(dtype)
     except (FloatingPointError, OverflowError):
-        raise ValueError(f"{name} holds a value too large for float32, which ends near 3.4e38") from None
+        largest = f"{np.finfo(dtype).max:.1e}".replace("+", "")
+        raise ValueError(f"{name} holds a value too large for {dtype}, which ends near {largest}") from None
 
 
 def without_repeats(array: np.ndarray, axes: int) -> np.ndarray:
@@ -45,7 +69,7 @@ def without_repeats(array: np.ndarray, axes: int) -> np.ndarray:
     return array[tuple(slice(0, 1) if stride == 0 else slice(None) for stride in array.strides[:axes])]
 
 
-def _as_real_array(value: object, name: str) -> np.ndarray:
+def as_real_array(value: object, name: str) -> np.ndarray:
     ragged = f"{name} is ragged: its rows are not all the same length"
     if np.ma.is_masked(value):
         raise TypeError(f"{name} has masked entries; choose values for them with .filled()")

@@ -1,6 +1,6 @@
 """Matrix products and contractions. Shapes are checked here, so that kernels need not check them.
 
-Everything is computed in float32. `fast_paths.py` chooses which of the course's kernels does the work.
+They are computed in float32, unless float64 is asked for. `fast_paths.py` chooses the kernel.
 """
 
 import math
@@ -9,40 +9,46 @@ from functools import lru_cache
 from numbers import Integral
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from . import fast_paths, lazy
+from .elements import FLOAT32, element_type, float_type
 from .errors import Shape, ShapeError
 from .fast_paths import flat
-from .inputs import as_float32, whole_number, without_repeats
+from .inputs import as_float32, as_type, whole_number, without_repeats
 from .kernels.naming import Kernel
 from .machine import this_machine
 from .parallel import MAX_THREADS
 
 Axes = int | Sequence[int | Sequence[int]]
 
-_FLOAT32 = np.dtype(np.float32)
 _EXACT_UP_TO = 2**24  # float32 holds every whole number up to this
 
 
 def matmul(
-    A: ArrayLike, B: ArrayLike, *, kernel: Kernel | None = None, threads: int | None = None
+    A: ArrayLike,
+    B: ArrayLike,
+    *,
+    kernel: Kernel | None = None,
+    threads: int | None = None,
+    dtype: DTypeLike = np.float32,
 ) -> np.ndarray:
-    """`A @ B`, computed and returned in float32. Shapes follow `numpy.matmul`.
+    """`A @ B`, computed and returned in float32 or float64. Shapes follow `numpy.matmul`.
 
     By default one of the library's kernels runs, on all cores if that is worth it. A given `kernel` runs
     bounds-checked on one thread.
     """
     # A small product is over before the checks below could be made, so it has a short cut.
     if kernel is None and type(A) is np.ndarray and type(B) is np.ndarray:
-        small = _small_product(A.shape, B.shape, A.dtype, B.dtype, threads)
+        small = _small_product(A.shape, B.shape, A.dtype, B.dtype, threads, dtype)  # type: ignore[arg-type]
         if small and A.flags.aligned and B.flags.aligned:
             run, M, N, K = small
-            C = np.empty((M, N), _FLOAT32)
+            C = np.empty((M, N), A.dtype)
             run(A.ravel(), B.ravel(), C.ravel(), M, N, K)
             return C
 
-    A, B = as_float32(A, "A"), as_float32(B, "B")
+    dtype = float_type(dtype)
+    A, B = as_type(A, dtype, "A"), as_type(B, dtype, "B")
     threads = _thread_count(threads)
     given_kernel = None if kernel is None else lazy.engines.CheckedProduct(kernel)
     if A.ndim == 0 or B.ndim == 0:
@@ -61,15 +67,15 @@ def matmul(
     columns = (N,) if B.ndim > 1 else ()
     shape = batch + rows + columns
     if K == 0 or 0 in shape:
-        return np.zeros(shape, np.float32)
+        return np.zeros(shape, dtype)
 
-    C = np.empty((math.prod(batch), M, N), np.float32)
+    C = np.empty((math.prod(batch), M, N), dtype)
     if given_kernel is not None:
         given_kernel.multiply(_matrices(left, batch), _matrices(right, batch), C)
     elif not batch:
         fast_paths.multiply(left, right, C[0], threads)
     elif fast_paths.is_small(M, N, K) and _is_stack(left, batch) and _is_stack(right, batch):
-        fast_paths.small(M, N)(flat(left), flat(right), C.ravel(), M, N, K)
+        fast_paths.small(M, N, dtype)(flat(left), flat(right), C.ravel(), M, N, K)
     else:
         for a, b, c in zip(_matrices(left, batch), _matrices(right, batch), C, strict=True):
             fast_paths.multiply(a, b, c, threads)
@@ -84,16 +90,21 @@ def _thread_count(threads: int | None) -> int:
 
 @lru_cache(maxsize=256, typed=True)
 def _small_product(
-    left: Shape, right: Shape, left_type: np.dtype, right_type: np.dtype, threads: int | None
+    left: Shape,
+    right: Shape,
+    left_type: np.dtype,
+    right_type: np.dtype,
+    threads: int | None,
+    dtype: DTypeLike,
 ) -> tuple[Kernel, int, int, int] | None:
-    """The compiled kernel and M, N and K, if these describe a small product of two float32 matrices."""
+    """The compiled kernel and M, N and K, if these describe a small product of two matrices of `dtype`."""
     are_matrices_that_fit = len(left) == len(right) == 2 and left[1] == right[0]
-    if not (are_matrices_that_fit and left_type == right_type == _FLOAT32):
+    if not (are_matrices_that_fit and left_type == right_type == float_type(dtype)):
         return None
     _thread_count(threads)  # a small product uses one thread, but a bad number of them is still an error
     (M, K), N = left, right[1]
     if M > 1 and N > 1 and K > 0 and fast_paths.is_small(M, N, K):
-        return fast_paths.small(M, N), M, N, K
+        return fast_paths.small(M, N, left_type), M, N, K
     return None
 
 
@@ -185,24 +196,32 @@ class Operand(np.ndarray):
 
 
 def operands(
-    A: ArrayLike, B: ArrayLike, *, check_shapes: bool = True, pad: Sequence[float] = ()
+    A: ArrayLike,
+    B: ArrayLike,
+    *,
+    check_shapes: bool = True,
+    pad: Sequence[float] = (),
+    dtype: DTypeLike | None = np.float32,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int, int, int]:
-    """`(A, B, zeros((M, N)), M, N, K)` in float32: the arguments of a product kernel.
+    """`(A, B, zeros((M, N)), M, N, K)`, all row-major: the arguments of a product kernel.
 
     Without `check_shapes`, K comes from `A` alone. `pad` puts values in memory after `B`'s last element.
+    With `dtype=None`, each matrix keeps its own type, and the zeros have that of NumPy's `A @ B`.
     """
-    a, b = as_float32(A, "A"), as_float32(B, "B")
+    dtype = None if dtype is None else element_type(dtype)
+    a, b = as_type(A, dtype, "A"), as_type(B, dtype, "B")
     if a.ndim != 2 or b.ndim != 2:
         raise ShapeError(f"a kernel multiplies two matrices, but these have shapes {a.shape} and {b.shape}")
     if check_shapes:
         require_inner_sizes_match(a.shape, b.shape)
     (M, K), N = a.shape, b.shape[1]
-    a = _operand(a, first_rounded(A), pad=())
-    b = _operand(b, first_rounded(B), pad=as_float32(pad, "pad").ravel())
-    return a, b, np.zeros((M, N), np.float32), M, N, K
+    a = _operand(a, A, pad=())
+    b = _operand(b, B, pad=as_type(pad, b.dtype, "pad").ravel())
+    return a, b, np.zeros((M, N), np.result_type(a, b)), M, N, K
 
 
-def _operand(matrix: np.ndarray, rounded: int | None, pad: Sequence[float] | np.ndarray) -> np.ndarray:
+def _operand(matrix: np.ndarray, given: ArrayLike, pad: Sequence[float] | np.ndarray) -> np.ndarray:
+    rounded = first_rounded(given) if matrix.dtype == FLOAT32 else None
     if rounded is None and len(pad) == 0:
         return matrix.copy()
     operand = matrix.copy().view(Operand)

@@ -5,23 +5,28 @@ then be a constant: a number, or a name that is set outside the kernel.
 
 The words work on lists and flat arrays. When a tool such as `ml.trace` runs a kernel, it passes buffers that
 have methods of their own for whole vectors, and it sets `listener`. That is how each operation gets counted.
+
+Lanes are float32, whatever they are loaded from, unless the reader has asked for types with `dtype=` or in a
+task. The tool then sets `lanes_keep_type`, and a vector has the type of its buffer.
 """
 
+import math
 import operator
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from .cache import FLOAT_BYTES
+from .elements import FLOAT32, element_type, is_integer
 from .errors import not_whole, out_of_bounds
 from .inputs import whole_number
 
 __all__ = [
     "Vector",
+    "convert",
     "fma",
     "gather",
     "lane_sum",
@@ -53,18 +58,23 @@ class Buffer(Protocol):
 # It is given each operation's name, operands and result, and returns what the kernel gets as the result.
 Listener = Callable[[str, tuple["Vector", ...], Any], Any]
 listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+lanes_keep_type: ContextVar[bool] = ContextVar("lanes_keep_type", default=False)
 
 
 class Vector:
-    """A few float32 values, its lanes, which one instruction works on together."""
+    """A few values of one type, its lanes, which one instruction works on together."""
 
     __slots__ = ("_lanes",)
     __array_ufunc__ = None  # so that `numpy_scalar * vector` comes here
 
-    def __init__(self, lanes: ArrayLike) -> None:
+    def __init__(self, lanes: ArrayLike, dtype: DTypeLike = FLOAT32) -> None:
         if isinstance(lanes, list | tuple):
             lanes = [_plain(lane) for lane in lanes]
-        self._lanes = np.asarray(lanes, np.float32)
+        self._lanes = np.asarray(lanes, dtype)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._lanes.dtype
 
     @property
     def lanes(self) -> np.ndarray:
@@ -89,32 +99,33 @@ class Vector:
         return _lane_by_lane("multiply", operator.mul, self._widened(other), self)
 
     def __truediv__(self, other: "Vector | float") -> "Vector":
-        return _lane_by_lane("divide", operator.truediv, self, self._widened(other))
+        return _lane_by_lane("divide", _divide, self, self._widened(other))
 
     def __rtruediv__(self, other: float) -> "Vector":
-        return _lane_by_lane("divide", operator.truediv, self._widened(other), self)
+        return _lane_by_lane("divide", _divide, self._widened(other), self)
 
     def __neg__(self) -> "Vector":
-        return _report("negate", (self,), Vector(-self._lanes))
+        return _report("negate", (self,), Vector(-self._lanes, self.dtype))
 
     def __len__(self) -> int:
         return len(self._lanes)
 
     def __getitem__(self, lane: int) -> float:
         if not 0 <= lane < len(self):
-            raise out_of_bounds("the vector", (int(lane),), (len(self),), is_write=False)
-        return _report("lane", (self,), self._lanes[lane])
+            raise out_of_bounds("the vector", (int(_plain(lane)),), (len(self),), is_write=False)
+        return _report("lane", (self,), self._lanes[_plain(lane)])
 
     def __iter__(self) -> Iterator[float]:
         return (self[lane] for lane in range(len(self)))
 
     def __repr__(self) -> str:
-        return f"Vector([{', '.join(f'{x:g}' for x in self._lanes)}])"
+        lanes = ", ".join(str(x) if is_integer(self.dtype) else f"{x:g}" for x in self._lanes)
+        return f"Vector([{lanes}])" if self.dtype == FLOAT32 else f"Vector([{lanes}], {self.dtype})"
 
     def _widened(self, other: "Vector | float") -> "Vector":
         """A single number goes with every lane. Anything else is left for `_lanes_of` to check."""
         if isinstance(other, Real):
-            return Vector(np.full(len(self), _plain(other), np.float32))
+            return _filled(other, len(self), self.dtype)
         return other  # type: ignore[return-value]
 
 
@@ -138,33 +149,51 @@ def scatter(buffer: Buffer, start: int, stride: int, v: Vector) -> None:
     _write("scatter", buffer, start, stride, v)
 
 
-def splat(x: float, width: int) -> Vector:
+def splat(x: float, width: int, dtype: DTypeLike = np.float32) -> Vector:
     """The number `x` in every lane."""
     if not isinstance(x, Real):
         raise TypeError(f"splat copies one number into every lane, but was given a {type(x).__name__}")
-    return _report("splat", (), Vector(np.full(_width(width), _plain(x), np.float32)))
+    return _report("splat", (), _filled(x, _width(width), element_type(dtype)))
+
+
+def convert(v: Vector, dtype: DTypeLike) -> Vector:
+    """The lanes of `v` in another type.
+
+    A float that becomes an integer loses its fraction, and stops at the ends of the type's range. An integer
+    that becomes a narrower one wraps round.
+    """
+    (lanes,) = _lanes_of("convert", v)
+    dtype = element_type(dtype)
+    if is_integer(dtype) and not is_integer(v.dtype):
+        lanes = np.array([_saturated(lane, dtype) for lane in lanes.tolist()], dtype)
+    return _report("convert", (v,), Vector(lanes.astype(dtype), dtype))
 
 
 def fma(x: Vector, y: Vector, acc: Vector) -> Vector:
-    """`x * y + acc` in each lane. The product is not rounded before it is added."""
+    """`x * y + acc` in each lane. The product is not rounded before it is added.
+
+    Python has no type that holds the product of two float64s, so here, unlike in machine code, that one is.
+    """
     left, right, addend = _lanes_of("fma", x, y, acc)
-    return _report("fma", (x, y, acc), Vector(left.astype(np.float64) * right + addend))
+    if x.dtype == FLOAT32:
+        left = left.astype(np.float64)
+    return _report("fma", (x, y, acc), Vector(left * right + addend, x.dtype))
 
 
 def minimum(x: Vector, y: Vector) -> Vector:
     """In each lane, `x` if `x < y`, and otherwise `y`."""
     left, right = _lanes_of("minimum", x, y)
-    return _report("minimum", (x, y), Vector(np.where(left < right, left, right)))
+    return _report("minimum", (x, y), Vector(np.where(left < right, left, right), x.dtype))
 
 
 def maximum(x: Vector, y: Vector) -> Vector:
     """In each lane, `x` if `x > y`, and otherwise `y`."""
     left, right = _lanes_of("maximum", x, y)
-    return _report("maximum", (x, y), Vector(np.where(left > right, left, right)))
+    return _report("maximum", (x, y), Vector(np.where(left > right, left, right), x.dtype))
 
 
 def lane_sum(v: Vector) -> float:
-    """The lanes of `v` added from first to last, as one float32."""
+    """The lanes of `v` added from first to last. Floats keep their type, and integers add in 64 bits."""
     (lanes,) = _lanes_of("lane_sum", v)
     return _report("lane_sum", (v,), lanes.cumsum()[-1])  # NumPy's sum would add them in another order
 
@@ -172,15 +201,16 @@ def lane_sum(v: Vector) -> float:
 def scratch(like: Buffer, size: int) -> Buffer:
     """A new zeroed buffer of the same kind as `like`, starting on a cache line."""
     size = whole_number(size, "the size of a scratch buffer", least=0, most=MAX_SCRATCH)
+    dtype = _lane_type(like)
     if hasattr(like, "scratch"):
-        return like.scratch(size)
+        return like.scratch(size, dtype)
     if isinstance(like, list):
         return [np.float32(0)] * size  # type: ignore[list-item]
     # NumPy may put an array anywhere, so ask for a little more, and skip to where a cache line begins.
-    spare = np.zeros(size + ALIGNMENT // FLOAT_BYTES, np.float32)
+    spare = np.zeros(size + ALIGNMENT // dtype.itemsize, dtype)
     address = spare.ctypes.data
     bytes_to_next_line = -address % ALIGNMENT
-    start = bytes_to_next_line // FLOAT_BYTES
+    start = bytes_to_next_line // dtype.itemsize
     return spare[start : start + size]
 
 
@@ -192,7 +222,43 @@ def _lane_by_lane(
     name: str, operation: Callable[[np.ndarray, np.ndarray], np.ndarray], x: Vector, y: Vector
 ) -> Vector:
     left, right = _lanes_of(name, x, y)
-    return _report(name, (x, y), Vector(operation(left, right)))
+    return _report(name, (x, y), Vector(operation(left, right), x.dtype))
+
+
+def _divide(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    if is_integer(left.dtype):
+        raise TypeError(f"lanes of {left.dtype} do not divide. First use simd.convert(v, np.float32)")
+    return left / right
+
+
+def _filled(x: Any, width: int, dtype: np.dtype) -> Vector:
+    number = _plain(x)
+    if is_integer(dtype):
+        if not isinstance(number, Integral):
+            raise TypeError(f"lanes of {dtype} cannot hold {number}. First use simd.convert(v, np.float32)")
+        number = dtype.type(int(number))  # which raises OverflowError if it does not fit
+    return Vector(np.full(width, number, dtype), dtype)
+
+
+def _saturated(x: float, dtype: np.dtype) -> int:
+    bounds = np.iinfo(dtype)
+    return 0 if math.isnan(x) else int(max(bounds.min, min(x, bounds.max)))
+
+
+def _lane_type(buffer: Buffer) -> np.dtype:
+    """Of a vector that is loaded from this buffer."""
+    if lanes_keep_type.get() and hasattr(buffer, "dtype"):
+        return element_type(buffer.dtype, "the buffer's type")
+    return FLOAT32
+
+
+def _mixed_types(name: str, first: np.dtype, second: np.dtype) -> TypeError:
+    message = f"{name} cannot mix {first} and {second}. Change one with simd.convert(v, dtype)"
+    if not lanes_keep_type.get():
+        message += ". Loads give float32 lanes, unless a verb's dtype= or a task asks for other types"
+    elif FLOAT32 in (first, second):
+        message += ". A splat is float32 unless it is told otherwise, as in simd.splat(0, width, dtype)"
+    return TypeError(message)
 
 
 def _report(name: str, operands: tuple[Vector, ...], result: T) -> T:
@@ -212,7 +278,7 @@ def _width(width: int) -> int:
 
 
 def _lanes_of(name: str, *vectors: Vector) -> list[np.ndarray]:
-    """The lanes of the operands of the word `name`, which must be vectors of one width."""
+    """The lanes of the operands of the word `name`, which must be vectors of one width and one type."""
     lanes = []
     for v in vectors:
         if not isinstance(v, Vector):
@@ -220,6 +286,8 @@ def _lanes_of(name: str, *vectors: Vector) -> list[np.ndarray]:
         lanes.append(v._lanes)
         if len(v._lanes) != len(lanes[0]):
             raise ValueError(f"{name} needs vectors of one width, not {len(lanes[0])} and {len(v)}")
+        if v._lanes.dtype != lanes[0].dtype:
+            raise _mixed_types(name, lanes[0].dtype, v.dtype)
     return lanes
 
 
@@ -248,14 +316,16 @@ def _indices(buffer: Buffer, start: int, stride: int, width: int, is_write: bool
 def _read(name: str, buffer: Buffer, start: int, stride: int, width: int) -> Vector:
     indices = _indices(buffer, start, stride, _width(width), is_write=False)
     if hasattr(buffer, "read_lanes"):
-        return Vector(buffer.read_lanes(name, indices))
-    return Vector([buffer[index] for index in indices])
+        return Vector(buffer.read_lanes(name, indices), _lane_type(buffer))
+    return Vector([buffer[index] for index in indices], _lane_type(buffer))
 
 
 def _write(name: str, buffer: Buffer, start: int, stride: int, v: Vector) -> None:
     if isinstance(start, Vector) or isinstance(stride, Vector):
         raise TypeError(f"{name} takes the place first and the vector last")
     (lanes,) = _lanes_of(name, v)
+    if lanes_keep_type.get() and getattr(buffer, "dtype", v.dtype) != v.dtype:
+        raise _mixed_types(name, _lane_type(buffer), v.dtype)
     indices = _indices(buffer, start, stride, len(lanes), is_write=True)
     if hasattr(buffer, "write_lanes"):
         buffer.write_lanes(name, indices, lanes)

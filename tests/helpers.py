@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import matlab_lib as ml
 from matlab_lib.instruments import engines
 from matlab_lib.instruments.analysis import limits
+from matlab_lib.instruments.analysis.conversion import checked_dtype
 from matlab_lib.instruments.analysis.program import analyse
 from matlab_lib.instruments.probes.cache import checked_levels
 from matlab_lib.instruments.verbs.simulate import simulated
@@ -22,6 +23,7 @@ A = [[1, 2, 3], [4, 5, 6]]
 B = [[1, 2], [3, 4], [5, 6]]
 ORDERS = [getattr(ml.kernels, name) for name in ("ijk", "ikj", "jik", "jki", "kij", "kji")]
 PYTHON, MACHINE = engines.InPython(limits.TRACE_SECONDS, max_lines=10**7), engines.Compiled(60)
+LAYOUTS = ["rows", "columns", "padded rows", "padded columns"]
 CELLS = itertools.count()
 
 
@@ -63,9 +65,13 @@ def quick(task):
     return replace(task, shapes=[sizes for sizes in task.shapes if math.prod(sizes) < 2000])
 
 
-def run_in(plan, kernel, *args, probe=None):
+def bound(kernel, args, dtype):
     program = analyse(kernel)
-    return engines.run(program, engines.bind_arguments(program, args).arguments(), plan, probe)
+    return program, engines.bind_arguments(program, args, checked_dtype(dtype)).arguments()
+
+
+def run_in(plan, kernel, *args, probe=None, dtype=np.float32):
+    return engines.run(*bound(kernel, args, dtype), plan, probe)
 
 
 def compiled_product(kernel, A, B, seconds=60):
@@ -73,6 +79,13 @@ def compiled_product(kernel, A, B, seconds=60):
     return run_in(engines.Compiled(seconds), kernel, *ml.operands(A, B)).memories[2].array
 
 
-def simulated_in(plan, kernel, *args, cache):
-    program = analyse(kernel)
-    return simulated(program, engines.bind_arguments(program, args).arguments(), checked_levels(cache), plan)
+def simulated_in(plan, kernel, *args, cache, dtype=np.float32):
+    return simulated(*bound(kernel, args, dtype), checked_levels(cache), plan)
+
+
+def stored(matrix, layout):
+    """The same values in one of LAYOUTS."""
+    if layout.endswith("columns"):
+        return stored(matrix.T, layout.replace("columns", "rows")).T
+    padding = 3 if layout.startswith("padded") else 0
+    return np.pad(matrix, [(0, 0), (0, padding)]).copy()[:, : matrix.shape[1]]

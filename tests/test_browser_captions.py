@@ -45,9 +45,11 @@ class Model:
         trace, cache = (eval(source, {"ml": ml, "np": np}) for source in (trace, cache))
         model, self.touches = replay(trace, cache)
         self.elements = defaultdict(list)  # of each line
-        for memory, start in model.layout.start.items():
+        for memory, start in model.addresses.start.items():
             for offset in range(len(memory.values)):
-                self.elements[(start + offset) // cache.line_floats].append((memory.name, offset))
+                self.elements[(start + offset * memory.dtype.itemsize) // cache.line_bytes].append(
+                    (memory.name, offset)
+                )
         self.misses = [at for at, each in enumerate(self.touches, 1) if not all(t.is_hit for t in each)]
         self.sentences, used = [], defaultdict(set)
         for op, touches in zip(trace.steps(), self.touches, strict=True):

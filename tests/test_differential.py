@@ -1,10 +1,11 @@
 """Generated kernels must mean the same in Python and in machine code: the same values, errors and counts."""
 
 import random
+from functools import partial
 
 import numpy as np
 import pytest
-from helpers import MACHINE, PYTHON, run_in, simulated_in, typed
+from helpers import LAYOUTS, MACHINE, PYTHON, run_in, simulated_in, stored, typed
 
 import matlab_lib as ml
 
@@ -25,6 +26,7 @@ def sweep(part, by=1.0):
 
 
 """
+TYPES = ["float32", "float64", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"]
 CACHE = ml.Cache(96, 16, 2)
 
 
@@ -90,7 +92,7 @@ class Writer:
 
     def statement(self, depth):
         target = self.pick("c", *self.buffers[3:])
-        lanes = self.row("c" if self.is_wide else target)
+        lanes = self.row(target)
         span = f"{self.row(target)}[{self.pick('0:2', '1:3', '2:0:-1')}]"
         if depth < 2 and self.random.random() < 0.45:
             self.loops.append(name := "ij"[depth])
@@ -122,10 +124,85 @@ class Writer:
         lines = [f"t = {made if self.is_shaped or self.is_rare() else 'simd.scratch(a, M * N)'}"]
         lines += ["c[0, 0] = 1"] * self.is_shaped
         self.buffers.append("t")
-        self.is_wide = "float64" in lines[0]  # and so is no place for a vector
         lines += [line for _ in range(3) for line in self.statement(0)]
         lines.append(f"{self.element('c')} += {self.element('t')}")
         return HELPERS + "def kernel(a, b, c, M, N):\n" + "".join(f"    {line}\n" for line in lines)
+
+
+class TypedWriter(Writer):
+    """Its kernels have two indices, and take a, b and c in any types. They widen what NumPy would wrap."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.is_shaped = True
+        self.types = {name: self.pick(*TYPES) for name in "abct"}
+        self.types["c"] = self.pick("float32", "float64", "int16", "int32", "int64")
+        self.layouts = [self.pick(*LAYOUTS) for _ in "abc"]
+
+    def row(self, name):
+        return name + self.pick("[{}]", "[{}, :]", "[:, {}]", ".T[{}]").format(self.index())
+
+    def vector(self, dtype, depth=1):
+        name = self.pick("a", "b", "t")
+        loaded = self.pick("simd.load({}, {}, 3)", "simd.gather({}, {}, 0, 3)")
+        plain = self.pick(
+            f"simd.convert({loaded.format(self.row(name), self.index())}, np.{dtype})",
+            f"simd.convert(simd.load({self.row(name)}, 0, 3), np.{dtype})",
+            f"simd.splat(2, 3, np.{dtype})",
+        )
+        if depth == 0:
+            return plain
+        x, y = (self.vector(dtype, depth - 1) for _ in "xy")
+        return self.pick(
+            plain,
+            f"({x} {self.pick('+', '-', '*')} {self.pick(y, '2')})",
+            f"simd.{self.pick('minimum', 'maximum')}({x}, -{y})",
+            f"simd.fma({x}, {plain}, {y})",
+        )
+
+    def number(self):
+        x, y = (f"np.int32({self.element(name)})" for name in "ab")
+        return self.pick(
+            f"np.float64({self.element('t')})",
+            f"{x} {self.pick('*', '-', '&', '//', '%')} {y}",
+            f"np.int32(t[abs({x}) % 3, abs({y}) % 3])",
+            f"np.int32(b[{x}, 0])",
+            lambda: f"simd.lane_sum({self.vector(self.pick('float32', 'float64', 'int16', 'int64'))})",
+        )
+
+    def statement(self, depth):
+        if depth < 2 and self.random.random() < 0.45:
+            self.loops.append(name := "ij"[depth])
+            body = [line for _ in range(self.pick(1, 2)) for line in self.statement(depth + 1)]
+            self.loops.pop()
+            return [f"for {name} in range(3):", *("    " + line for line in body)]
+        return self.pick(
+            lambda: [f"{self.element('c')} = {self.number()}"],
+            lambda: [f"simd.store({self.row('c')}, 0, {self.vector(self.types['c'])})"],
+            lambda: [f"simd.store({self.row('t')}, 0, simd.splat(2, 3, t.dtype))"],
+        )
+
+    def kernel(self):
+        asked = self.types["t"]
+        made = self.pick(
+            f"np.zeros([M, N], np.{asked})",
+            "np.ones((M, N))",
+            f"np.zeros_like(b, np.{asked})",
+            f"b.astype(np.{self.pick('int16', 'float32')})",
+            f"np.asarray(b, np.{self.pick('int64', 'float64')})",
+            f"np.{self.pick('ascontiguousarray', 'asfortranarray', 'asarray', 'copy')}(b)",
+            f"np.{self.pick('ascontiguousarray', 'asfortranarray')}(b.T).T",
+        )
+        lines = [f"t = {made}", "c[0, 0] = 1"]
+        lines += [line for _ in range(4) for line in self.statement(0)]
+        return "def kernel(a, b, c, M, N):\n" + "".join(f"    {line}\n" for line in lines)
+
+    def arguments(self, M, N, rng):
+        matrices = []
+        for name, layout in zip("abc", self.layouts, strict=True):
+            least = 0 if self.types[name].startswith("u") or rng.random() < 0.7 else -3
+            matrices.append(stored(rng.integers(least, 4, (M, N)).astype(self.types[name]), layout))
+        return *matrices, M, N
 
 
 def ending(run):
@@ -137,12 +214,13 @@ def ending(run):
         return "division by zero"
 
 
-def values(budget, kernel, args):
-    return repr([(memory.array + 0).tolist() for memory in run_in(budget, kernel, *args).memories])
+def values(budget, kernel, args, dtype=np.float32):
+    memories = run_in(budget, kernel, *args, dtype=dtype).memories
+    return repr([(memory.array + 0).tolist() for memory in memories])
 
 
-def counts(budget, kernel, args):
-    result = simulated_in(budget, kernel, *args, cache=CACHE)
+def counts(budget, kernel, args, dtype=np.float32):
+    result = simulated_in(budget, kernel, *args, cache=CACHE, dtype=dtype)
     return result, {(gap.kind, gap.place) for gap in result.left_out}
 
 
@@ -156,6 +234,30 @@ def test_both_engines_agree(seed):
         for measure in values, counts:
             python, machine = (ending(lambda: measure(each, kernel, args)) for each in (PYTHON, MACHINE))  # noqa: B023
             assert python == machine, text
+
+
+@pytest.mark.sample(every=10)
+@pytest.mark.parametrize("seed", range(40))
+def test_both_engines_agree_on_any_types_and_layouts(seed):
+    writer = TypedWriter(seed)
+    text = writer.kernel()
+    kernel, rng = typed(text), np.random.default_rng(seed)
+    for M, N in (4, 5), (6, 7), (3, 3):
+        args = writer.arguments(M, N, rng)
+        for measure in values, counts:
+            python, machine = (
+                ending(partial(measure, each, kernel, args, None)) for each in (PYTHON, MACHINE)
+            )
+            assert python == machine, (text, writer.types, writer.layouts)
+
+
+def test_most_typed_kernels_run_to_their_end():
+    writers = [TypedWriter(seed) for seed in range(40)]
+    kernels = [typed(writer.kernel()) for writer in writers]
+    arguments = [writer.arguments(6, 7, np.random.default_rng(0)) for writer in writers]
+    endings = [ending(partial(values, PYTHON, *pair, None)) for pair in zip(kernels, arguments, strict=True)]
+    assert sum(end[0] == "[" for end in endings) >= 20
+    assert sum(isinstance(end, tuple) for end in endings) >= 3
 
 
 def test_the_generated_kernels_end_in_every_way():

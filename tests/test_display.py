@@ -90,13 +90,15 @@ def test_a_readers_text_stays_text():
     assert player._repr_html_().count("<") == 1
 
 
-@pytest.mark.parametrize("values", [[], [[]], [np.nan, np.inf, 1e30], np.ones((2, 3, 4)), np.ones((1, 900))])
+@pytest.mark.parametrize(
+    "values", [[], [[]], [np.nan, np.inf, 1e30], np.ones((2, 3, 4), "f"), np.ones((1, 900), "f")]
+)
 def test_odd_buffers_can_be_drawn(values):
     def copy(a, out):
         for n in range(len(a)):
             out[n] = a[n]
 
-    run = ml.trace(copy, values, np.zeros(np.shape(values)))
+    run = ml.trace(copy, values, np.zeros(np.shape(values), np.float32))
     assert "out" in words(ml.show(run))
     assert repr(ml.simulate(copy, values, values, cache=ml.TOY_CACHE)) in repr(
         ml.show(run, cache=ml.TOY_CACHE)

@@ -9,19 +9,19 @@ from matlab_lib.instruments import engines
 from matlab_lib.instruments.analysis.forms import FORMS, Role
 from matlab_lib.instruments.analysis.program import analyse
 
-NAMES = {Role.INPUTS: "a, b", Role.OUTPUT: "c", Role.SIZES: "M, N, K"}
-POSITIONS = {Role.INPUTS: (0, 1), Role.OUTPUT: (2,), Role.SIZES: (3, 4, 5)}
+NAMES = {Role.INPUTS: "a, b", Role.OPERANDS: "a, b, c", Role.SIZES: "M, N, K"}
+POSITIONS = {Role.INPUTS: (0, 1), Role.OPERANDS: (0, 1, 2), Role.SIZES: (3, 4, 5)}
 
 
 def text_of(form):
     lines = [f"def kernel({', '.join(NAMES[role] for role in form.takes)}):"]
     if Role.SIZES not in form.takes:
         lines.append("(M, K), N = a.shape, b.shape[1]")
-    if Role.OUTPUT not in form.takes:
+    if Role.OPERANDS not in form.takes:
         lines.append("c = np.zeros((M, N))" if form.is_shaped else "c = np.zeros(M * N)")
     term = "c[i, j] += a[i, k] * b[k, j]" if form.is_shaped else "c[i * N + j] += a[i * K + k] * b[k * N + j]"
     lines += ["for i, j, k in np.ndindex(M, N, K):", f"    {term}"]
-    if Role.OUTPUT not in form.takes:
+    if Role.OPERANDS not in form.takes:
         lines.append("return c")
     return "\n    ".join(lines)
 
@@ -44,7 +44,7 @@ def test_a_kernel_is_called_in_the_form_that_it_is_written_in(form, make):
         assert binding.order == tuple(at for role in form.takes for at in POSITIONS[role])
         assert binding.is_shaped == form.is_shaped
         run = ml.trace(kernel, *args)
-        answer = run.buffers["c"] if Role.OUTPUT in form.takes else run.result
+        answer = run.buffers["c"] if Role.OPERANDS in form.takes else run.result
         assert answer.ravel().tolist() == [22, 28, 49, 64]
 
 

@@ -387,8 +387,11 @@ def test_more_buffers_than_the_compiled_model_can_count_are_refused():
 def test_scipy_is_asked_for_by_name():
     code = """if True:
         import sys; sys.modules["scipy"] = None
-        from matlab_lib.instruments.engines.native.compiling import FAST, compile_kernel
-        compile_kernel(lambda A, B: A @ B, (2, 2), FAST)
+        from matlab_lib.elements import FLOAT32
+        from matlab_lib.instruments.engines.native.compiling import (
+            FAST, ArrayKind, Kinds, TypeRules, compile_kernel
+        )
+        compile_kernel(lambda A, B: A @ B, Kinds((ArrayKind(FLOAT32, 2),) * 2, TypeRules()), FAST)
     """
     assert (
         "Numba needs SciPy"
@@ -430,8 +433,8 @@ def test_other_options_are_named():
 
 
 def test_an_array_passed_twice_gets_a_note_only_if_it_is_written():
-    X, kernel = np.ones((2, 2)), made(FILLS)
-    assert ml.trace(kernel, X, X, np.zeros((2, 2))).notes == ()
+    X, kernel = np.ones((2, 2), np.float32), made(FILLS)
+    assert ml.trace(kernel, X, X, np.zeros_like(X)).notes == ()
     run = ml.trace(kernel, X, np.eye(2), X)
     assert run.buffers["C"].tolist() == [[2, 2], [2, 2]] and "C and A share memory" in repr(run)
 

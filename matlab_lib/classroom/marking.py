@@ -149,7 +149,7 @@ def _with_shuffled_inputs(task: Task, seed: int) -> Task:
 
     def prepare(*inputs: np.ndarray) -> Sequence[np.ndarray]:
         rng = np.random.default_rng(seed)
-        inputs = tuple(rng.permutation(x.ravel()).reshape(x.shape) for x in inputs)
+        inputs = tuple(rng.permutation(x.ravel()).reshape(x.shape) if np.ndim(x) else x for x in inputs)
         return task.prepare(*inputs) if task.prepare else inputs
 
     return replace(task, prepare=prepare)

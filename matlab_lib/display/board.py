@@ -12,6 +12,7 @@ from ..cache import Cache
 from ..errors import LimitError
 from ..instruments.analysis.memory import Memory
 from .drawing import CODE_LETTER, MOST_CONDENSED, Box, ems, grid, least_cell, paragraph, path, rect, text
+from .placement import Placement, placement_of
 
 MAX_SLOTS = 128
 MAX_BUFFERS = 24
@@ -34,53 +35,6 @@ class BufferContents(NamedTuple):
 
 
 @dataclass
-class Placement:
-    """Where one buffer's grid and strip are. `lay_out` fills it in, and the JavaScript reads it too."""
-
-    name: str
-    role: str
-    count: int  # elements of the matrix
-    size: int  # elements in memory, which is more if it was padded
-    cols: int
-    x: float = 0  # the top left corner of the grid
-    y: float = 0
-    cell: float = 0  # the height of a cell of the grid
-    cell_width: float = 0  # more than its height, if the values are long
-    strip_x: float = 0  # the top left corner of the strip
-    strip_y: float = 0
-    strip_cell: float = 0  # the width of a cell of the strip
-    strip_height: float = 0
-    grid_values: bool = False  # whether the grid's cells are large enough to show values
-    strip_values: bool = False  # and the strip's
-    headroom: float = 0  # above each value in the grid, for the name of a thread
-
-    @property
-    def rows(self) -> int:
-        return math.ceil(self.size / self.cols)
-
-    def area(self, row: int, col: int, rows: int, cols: int) -> Box:
-        left = self.x + col * self.cell_width
-        top = self.y + row * self.cell
-        return left, top, cols * self.cell_width, rows * self.cell
-
-    def boxes(self, start: int, count: int = 1) -> list[Box]:
-        """The rectangles that cover consecutive elements: one for each row of the grid, then the strip's."""
-        end = min(start + count, self.size)
-        in_grid = []
-        for row in range(start // self.cols, math.ceil(end / self.cols)):
-            first_col = max(start - row * self.cols, 0)
-            end_col = min(end - row * self.cols, self.cols)
-            in_grid.append(self.area(row, first_col, 1, end_col - first_col))
-        left = self.strip_x + start * self.strip_cell
-        in_strip = left, self.strip_y, (end - start) * self.strip_cell, self.strip_height
-        return [*in_grid, in_strip]
-
-    def below_headroom(self, box: Box) -> Box:
-        x, y, width, height = box
-        return x, y + self.headroom, width, height - self.headroom
-
-
-@dataclass
 class Board:
     places: list[Placement]  # one for each buffer
     slots: list[tuple[float, float]]  # the top left corner of each slot of the cache
@@ -91,16 +45,16 @@ class Board:
 
 def lay_out(buffers: list[BufferContents], cache: Cache | None, width: float, *, is_paired: bool) -> Board:
     _require_drawable(buffers, cache)
-    places = [_unplaced(contents) for contents in buffers]
+    places = [placement_of(contents.memory, contents.role, cache) for contents in buffers]
     y = _place_grids(places, buffers, width, is_compact=is_paired or cache is not None) + 20
     parts = [text(0, y, "The same buffers as they lie in memory", "soft")]
     y = _place_strips(places, buffers, y + 8, width)
     for place, contents in zip(places, buffers, strict=True):
-        parts += _draw_grid(place, contents.memory.shape)
+        parts += _draw_grid(place, contents.memory.description(times="×"))
         parts += _draw_strip(place, width)
         parts += _draw_fences(place, contents.writers)
         if cache:
-            parts.append(_draw_cache_line_starts(place, cache.line_floats))
+            parts.append(_draw_cache_line_starts(place, contents.memory))
     key, y = paragraph(y, width, _key_to_fences(buffers), "soft")
     parts.append(key)
     slots: list[tuple[float, float]] = []
@@ -126,18 +80,6 @@ def _require_drawable(buffers: list[BufferContents], cache: Cache | None) -> Non
         )
 
 
-def _unplaced(contents: BufferContents) -> Placement:
-    memory = contents.memory
-    size = len(memory.values)
-    if len(memory.shape) > 1:
-        cols = memory.shape[-1]
-    elif size <= 512:  # a flat buffer is folded into rows
-        cols = min(size, 16)
-    else:
-        cols = 32
-    return Placement(memory.name, contents.role, count=math.prod(memory.shape), size=size, cols=max(1, cols))
-
-
 def _place_grids(
     places: list[Placement], buffers: list[BufferContents], width: float, *, is_compact: bool
 ) -> float:
@@ -156,7 +98,7 @@ def _place_grids(
     for cell in _CELL_SIZES:
         for place, contents in zip(places, buffers, strict=True):
             _size_cells(place, contents, cell, width, is_compact=is_compact)
-        height = _flow(places, cell, width)
+        height = _flow(places, buffers, cell, width)
         if any(place.x + place.cols * place.cell_width > width for place in places):
             continue
         # These limits on the height keep the source and the lanes on the screen, below the board.
@@ -194,14 +136,16 @@ def _size_cells(
             return
 
 
-def _flow(places: list[Placement], cell: float, width: float) -> float:
+def _flow(places: list[Placement], buffers: list[BufferContents], cell: float, width: float) -> float:
     """Set the grids left to right, wrapping like words in a paragraph. Returns where the lowest ends."""
     is_numbered = cell >= _NUMBERED_CELL
     indent = _INDENT if is_numbered else 0
     heading_height = 32 if is_numbered else 19
     left = top = bottom = 0.0
-    for place in places:
-        heading_width = 7 * len(place.name) + 62  # its name and its shape
+    for place, contents in zip(places, buffers, strict=True):
+        description = contents.memory.description(times="×")
+        has_only_shape = not any(map(str.isalpha, description))
+        heading_width = 7 * len(place.name) + (62 if has_only_shape else 12 * ems(description) + 7)
         span = indent + max(place.cols * place.cell_width, heading_width)
         if left > 0 and left + span > width:
             left = 0
@@ -214,12 +158,14 @@ def _flow(places: list[Placement], cell: float, width: float) -> float:
 
 
 def _place_strips(places: list[Placement], buffers: list[BufferContents], top: float, width: float) -> float:
-    """Stack the strips, all on one scale. Returns where the last ends."""
+    """Stack the strips, all on one scale of bytes. Returns where the last ends."""
     longest_name = max((len(place.name) for place in places), default=0)
-    longest_buffer = max([1, *(place.size for place in places)])
+    most_bytes = max([1, *(contents.memory.values.nbytes for contents in buffers)])
+    narrowest = min((contents.memory.dtype.itemsize for contents in buffers), default=1)
     margin = min(80, 10 + 7 * longest_name)
-    cell = min(_CELL_SIZES[0], (width - margin) / longest_buffer)
+    byte_width = min(_CELL_SIZES[0] / narrowest, (width - margin) / most_bytes)
     for place, contents in zip(places, buffers, strict=True):
+        cell = byte_width * contents.memory.dtype.itemsize
         place.strip_x, place.strip_y = margin, top
         place.strip_cell = cell
         place.strip_values = cell >= max(_VALUE_CELL, least_cell(contents.widest))
@@ -228,13 +174,13 @@ def _place_strips(places: list[Placement], buffers: list[BufferContents], top: f
     return top
 
 
-def _draw_grid(place: Placement, shape: tuple[int, ...]) -> list[str]:
+def _draw_grid(place: Placement, description: str) -> list[str]:
     is_numbered = place.cell >= _NUMBERED_CELL
     heading_y = place.y - (19 if is_numbered else 6)
-    rows = math.ceil(place.count / place.cols)  # without the padding
+    rows = place.rows if place.size == place.count else math.ceil(place.count / place.cols)  # without padding
     parts = [
         text(place.x, heading_y, place.name, "bold code"),
-        text(place.x + CODE_LETTER * len(place.name) + 7, heading_y, " × ".join(map(str, shape)), "soft"),
+        text(place.x + CODE_LETTER * len(place.name) + 7, heading_y, description, "soft"),
         grid(place.x, place.y, rows, place.cols, place.cell_width, place.cell, place.role),
     ]
     if is_numbered:
@@ -250,12 +196,14 @@ def _draw_grid(place: Placement, shape: tuple[int, ...]) -> list[str]:
 def _draw_strip(place: Placement, width: float) -> list[str]:
     x, y = place.strip_x, place.strip_y
     cell, height = place.strip_cell, place.strip_height
-    row_starts = range(place.cols, place.count, place.cols)
-    parts = [
-        text(0, y + height / 2 + 4, place.name[:10], "bold code"),
-        grid(x, y, 1, place.count, cell, height, place.role),
-        path([(x + start * cell, y - 2, 0, height + 4) for start in row_starts], f"frame {place.role}"),
-    ]
+    run_starts = range(0, place.count, place.pitch)
+    parts = [text(0, y + height / 2 + 4, place.name[:10], "bold code")]
+    if place.is_padded:  # the padding is the gaps between the boxes
+        parts += [grid(x + start * cell, y, 1, place.run, cell, height, place.role) for start in run_starts]
+    else:
+        parts.append(grid(x, y, 1, place.count, cell, height, place.role))
+        dividers: list[Box] = [(x + start * cell, y - 2, 0, height + 4) for start in run_starts[1:]]
+        parts.append(path(dividers, f"frame {place.role}"))
     if place.strip_values:
         numbering_step = 1 if cell >= 17 else 2
         for offset in range(0, place.size, numbering_step):
@@ -268,15 +216,18 @@ def _draw_strip(place: Placement, width: float) -> list[str]:
     return parts
 
 
-def _draw_cache_line_starts(place: Placement, line_floats: int) -> str:
+def _draw_cache_line_starts(place: Placement, memory: Memory) -> str:
     """A rule where each cache line begins in the grid, and in the strip too if there is room."""
-    has_room_in_strip = place.strip_cell * line_floats >= 10
-    left_edges: list[Box] = []
-    for start in range(0, place.size, line_floats):
-        in_grid, in_strip = place.boxes(start)
-        boxes = [in_grid, in_strip] if has_room_in_strip else [in_grid]
-        left_edges += [(x, y, 0, height) for x, y, _, height in boxes]
-    return path(left_edges, "boundary")
+    has_room_in_strip = place.strip_cell * place.per_line >= 10
+    rules: list[Box] = []
+    for start in sorted({offset - offset % place.per_line for offset in memory.offsets()}):
+        *in_grid, in_strip = place.boxes(start)  # a line that begins in padding has no box in the grid
+        for x, y, width, height in in_grid:
+            rules.append((x, y, width, 0) if place.is_by_columns else (x, y, 0, height))
+        if has_room_in_strip:
+            x, y, _, height = in_strip
+            rules.append((x, y, 0, height))
+    return path(rules, "boundary")
 
 
 def _draw_fences(place: Placement, writers: dict[int, set[int]]) -> list[str]:
@@ -285,13 +236,11 @@ def _draw_fences(place: Placement, writers: dict[int, set[int]]) -> list[str]:
         return []
     parts = []
     fences: list[Box] = []
-    for offset, threads in writers.items():
-        x, y, width, height = place.boxes(offset)[0]
-        col = offset % place.cols
-        left = writers.get(offset - 1) if col > 0 else None
-        right = writers.get(offset + 1) if col < place.cols - 1 else None
-        above = writers.get(offset - place.cols)
-        below = writers.get(offset + place.cols)
+    by_cell = {place.row_and_col(offset): threads for offset, threads in writers.items()}
+    for (row, col), threads in by_cell.items():
+        x, y, width, height = place.area(row, col, 1, 1)
+        left, right = by_cell.get((row, col - 1)), by_cell.get((row, col + 1))
+        above, below = by_cell.get((row - 1, col)), by_cell.get((row + 1, col))
         sides = [
             (left, (x, y, 0, height)),
             (right, (x + width, y, 0, height)),

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .board import Placement
+from .placement import Placement
 
 
 class LineAccess(NamedTuple):
@@ -25,7 +25,7 @@ class ResidentLine:
 
     buffer: int
     start: int
-    used: set[int] = field(default_factory=set)  # the floats that have been accessed, counted from `start`
+    used: set[int] = field(default_factory=set)  # the elements that have been accessed, counted from `start`
 
 
 class CacheEvent(NamedTuple):
@@ -36,8 +36,8 @@ class CacheEvent(NamedTuple):
 
 
 class CacheSlots:
-    def __init__(self, line_floats: int) -> None:
-        self.line_floats = line_floats
+    def __init__(self, places: list[Placement]) -> None:
+        self.places = places
         self.lines: dict[int, ResidentLine] = {}  # by slot
 
     def apply(self, buffer: int, offsets: Sequence[int], accesses: Iterable[LineAccess]) -> list[CacheEvent]:
@@ -49,16 +49,18 @@ class CacheSlots:
                 evicted = self.lines.get(slot)
                 self.lines[slot] = ResidentLine(buffer, start)
             line = self.lines[slot]
-            line.used.update(offset - start for offset in offsets if 0 <= offset - start < self.line_floats)
+            per_line = self.places[buffer].per_line
+            line.used.update(offset - start for offset in offsets if 0 <= offset - start < per_line)
             events.append(CacheEvent(slot, is_hit, line, evicted))
         return events
 
 
-def caption(events: list[CacheEvent], places: list[Placement], line_floats: int) -> str:
+def caption(events: list[CacheEvent], places: list[Placement]) -> str:
     """One operation's misses, or its hits if it had none."""
 
     def size(line: ResidentLine) -> int:
-        return min(line_floats, places[line.buffer].size - line.start)  # a buffer can end in mid-line
+        place = places[line.buffer]
+        return min(place.per_line, place.size - line.start)  # a buffer can end in mid-line
 
     def listed(lines: list[ResidentLine]) -> str:
         names = [f"{places[line.buffer].name}[{line.start}..{line.start + size(line) - 1}]" for line in lines]
@@ -78,5 +80,6 @@ def caption(events: list[CacheEvent], places: list[Placement], line_floats: int)
     if evicted:
         used = sum(len(line.used) for line in evicted)
         evicts = "It evicts" if len(fetched) == 1 else "They evict"
-        words += f" {evicts} {listed(evicted)}, with {used} of {sum(map(size, evicted))} floats used."
+        unit = "floats" if all(places[line.buffer].holds_floats for line in evicted) else "elements"
+        words += f" {evicts} {listed(evicted)}, with {used} of {sum(map(size, evicted))} {unit} used."
     return words

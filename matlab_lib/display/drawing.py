@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from html import escape
 from importlib.resources import files
+from numbers import Integral
 from typing import SupportsFloat
 
 from ..machine import measured
@@ -131,7 +132,12 @@ class Picture:
 
 
 def number(value: SupportsFloat) -> str:
-    """Short enough for a cell: three figures, except that a number below a million keeps its whole part."""
+    """Short enough for a cell: three figures, except that a number below a million keeps its whole part.
+
+    One of an integer type is given in full.
+    """
+    if isinstance(value, Integral):
+        return str(value)
     value = float(value)
     if abs(value) < 1e6 and (value.is_integer() or abs(value) >= 1000):
         return str(round(value))

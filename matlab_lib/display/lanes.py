@@ -12,7 +12,8 @@ TYPE_SIZE = 11
 LANE_HEIGHT = 20
 _BOLD_TYPE_SIZE = 1.14 * TYPE_SIZE  # bold type is as wide as plain type of this size
 _SIGNS = {"add": "+", "subtract": "−", "multiply": "×", "divide": "÷"}
-_PHRASES = {"splat": "splat into every lane", "set": "start from"}
+_SIGNS |= {"and": "&", "or": "|", "xor": "^", "lshift": "<<", "rshift": ">>"}
+_PHRASES = {"splat": "splat into every lane", "set": "start from", "convert": "convert each lane"}
 _LANE_BY_LANE = ("minimum", "maximum", "negate")  # never written as a call, even on a single value
 
 

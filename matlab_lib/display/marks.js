@@ -7,12 +7,12 @@ class BoardView {
     backdrop.innerHTML = board.backdrop; // drawing.py has escaped it
     this.marks = svg("g", "marks");
     // For each buffer and each offset, the text nodes that show its value: in the grid, the strip, both or neither.
-    this.cells = this.places.map((place) => Array.from({ length: place.size }, (_, offset) => {
+    this.cells = this.places.map((place, buffer) => Object.keys(run.values[buffer]).map(Number).map((offset) => {
       const [[x, y, width, height], inStrip] = boxes(place, offset);
       const inGrid = [x, y + place.headroom, width, height - place.headroom];
       const shown = [place.grid_values && inGrid, place.strip_values && inStrip].filter(Boolean);
       const attributes = { "data-at": `${place.name}[${offset}]` };
-      return shown.map((box) => ({ node: values.appendChild(svg("text", "", attributes)), box }));
+      return { offset, texts: shown.map((box) => ({ node: values.appendChild(svg("text", "", attributes)), box })) };
     }));
     const view = {
       viewBox: `0 0 ${board.width} ${board.height}`, role: "img", "aria-label": run.summary,
@@ -22,7 +22,7 @@ class BoardView {
   }
 
   draw(state) {
-    this.cells.forEach((cells, buffer) => cells.forEach((texts, offset) => {
+    this.cells.forEach((cells, buffer) => cells.forEach(({ offset, texts }) => {
       const value = state.values[buffer][offset];
       if (value === this.shown?.[buffer][offset]) return;
       for (const { node, box } of texts) setCellText(node, box, value);
@@ -55,15 +55,16 @@ class BoardView {
 
   /** Where a cache line's elements are, in their grid and their strip. */
   boxesOf(line) {
-    return boxes(this.places[line.buffer], line.start, this.run.cache.floats);
+    const place = this.places[line.buffer];
+    return boxes(place, line.start, place.per_line);
   }
 
-  /** Shades each cached line in its buffer. Names it in its slot, above a bar for each float used so far. */
+  /** Shades each cached line in its buffer. Names it in its slot, above a bar for each element used so far. */
   residents({ slots }) {
     const { width, height } = this.slot;
     return slots.flatMap((line, slot) => {
-      const { name, role } = this.places[line.buffer], [x, y] = this.board.slots[slot];
-      const barSpacing = (width - 4) / this.run.cache.floats;
+      const { name, role, per_line: perLine } = this.places[line.buffer], [x, y] = this.board.slots[slot];
+      const barSpacing = (width - 4) / perLine;
       return [
         ...this.boxesOf(line).map((box) => rect(box, `resident ${role}`)),
         rect([x, y, width, height], `tint slot ${role}`),

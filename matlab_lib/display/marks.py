@@ -46,7 +46,7 @@ def frame_at(script: Script, tick: int, step_start_tick: int) -> Frame:
     if position > 0 and tick <= script.clock[-1]:
         # A run that has waited on a miss for the whole step is still on its latest operation.
         step_start = min(step_start, position - 1)
-    slots = CacheSlots(script.cache.floats if script.cache else 0)
+    slots = CacheSlots(script.board.places)
     events = [slots.apply(op.buffer, op.offsets, op.line_accesses) for op in script.ops[:position]]
     return Frame(script, position, step_start, slots, events)
 
@@ -59,14 +59,14 @@ def draw_marks(frame: Frame) -> str:
 
 
 def _values(frame: Frame) -> list[str]:
-    values = [list(initial) for initial in frame.script.values]
+    values = [dict(initial) for initial in frame.script.values]
     for op in frame.script.ops[: frame.position]:
         if op.written:
             for offset, value in zip(op.offsets, op.written, strict=True):
                 values[op.buffer][offset] = value
     parts = []
     for place, contents in zip(frame.script.board.places, values, strict=True):
-        for offset, value in enumerate(contents):
+        for offset, value in contents.items():
             in_grid, in_strip = place.boxes(offset)
             if place.grid_values:
                 parts.append(cell_text(*place.below_headroom(in_grid), value))
@@ -107,11 +107,12 @@ def _tiles(frame: Frame, statement: Statement) -> list[str]:
 
 def _boxes_of(frame: Frame, line: ResidentLine) -> list[Box]:
     """Where a cache line's elements are, in their grid and their strip."""
-    return frame.script.board.places[line.buffer].boxes(line.start, frame.slots.line_floats)
+    place = frame.script.board.places[line.buffer]
+    return place.boxes(line.start, place.per_line)
 
 
 def _resident_lines(frame: Frame) -> list[str]:
-    """Shade each cached line in its buffer. Name it in its slot, above a bar for each float used so far."""
+    """Shade each cached line in its buffer. Name it in its slot, above a bar for each element used so far."""
     board = frame.script.board
     parts = []
     for slot, line in frame.slots.lines.items():
@@ -120,7 +121,7 @@ def _resident_lines(frame: Frame) -> list[str]:
         parts += [rect(*box, f"resident {place.role}") for box in _boxes_of(frame, line)]
         parts.append(rect(x, y, SLOT_WIDTH, SLOT_HEIGHT, f"tint slot {place.role}"))
         parts.append(cell_text(x, y + 1, SLOT_WIDTH, 17, f"{place.name[:4]}[{line.start}]"))
-        bar_spacing = (SLOT_WIDTH - 4) / frame.slots.line_floats
+        bar_spacing = (SLOT_WIDTH - 4) / place.per_line
         for used in sorted(line.used):
             parts.append(
                 rect(x + 2 + used * bar_spacing, y + 19, bar_spacing * 0.8, 5, f"solid {place.role}")

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..cache import Cache
+from ..elements import FLOAT32
 from ..errors import LimitError
 from ..inputs import as_float32
 from ..instruments.probes.cache import misses_by_element
@@ -290,14 +291,15 @@ def addresses(*traces: Trace, first: int = 1000, title: str = "Where in memory e
 
     def draw(figure: "Figure") -> None:
         [panels] = figure.subplots(1, len(traces), squeeze=False)
+        in_floats = all(memory.dtype == FLOAT32 for trace in traces for memory in trace.initial)
         for axes, trace in zip(panels, traces, strict=True):
-            _draw_addresses(axes, trace, first)
-        panels[0].set_ylabel("address (floats)")
+            _draw_addresses(axes, trace, first, unit_bytes=FLOAT32.itemsize if in_floats else 1)
+        panels[0].set_ylabel("address (floats)" if in_floats else "address (bytes)")
 
     return chart(title, 3.2, draw)
 
 
-def _draw_addresses(axes: "Axes", trace: Trace, first: int) -> None:
+def _draw_addresses(axes: "Axes", trace: Trace, first: int, unit_bytes: int) -> None:
     """The buffers lie end to end up the y axis. An access names its buffer, so namesakes share one band."""
     accesses = trace.accesses[:first]
     roles = roles_of(trace)
@@ -305,13 +307,15 @@ def _draw_addresses(axes: "Axes", trace: Trace, first: int) -> None:
     base = 0
     for name, memory in by_name.items():
         times = [time for time, access in enumerate(accesses) if access.buffer == name]
-        ys = [base + accesses[time].index for time in times]
+        element_size = memory.dtype.itemsize // unit_bytes
+        length = len(memory.values) * element_size
+        ys = [base + accesses[time].index * element_size for time in times]
         # As pixels, the dots make a far smaller file than as shapes.
         axes.plot(times, ys, ".", markersize=2.5, color=PALETTE[roles[memory]], rasterized=True)
         axes.axhline(base, color=COLOUR["faint"], linewidth=0.8, zorder=0)
-        middle = base + len(memory.values) / 2
+        middle = base + length / 2
         axes.text(1.01, middle, name, transform=axes.get_yaxis_transform(), va="center")
-        base += len(memory.values)
+        base += length
     axes.set(title=trace.name, xlabel="time (accesses)", ylim=(-base / 50, base))
 
 

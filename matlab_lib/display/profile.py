@@ -55,7 +55,7 @@ def profile_as_html(profile: Profile) -> str:
 
 
 def _heading(profile: Profile) -> list[str]:
-    arrays = ", ".join(f"{name} {' x '.join(map(str, shape))}" for name, shape in profile.shapes.items())
+    arrays = ", ".join(f"{name} {words}" for name, words in profile.descriptions.items())
     caches = "; ".join(f"L{level} {cache}" for level, cache in enumerate(profile.caches, 1))
     return [f"{profile.name} on {arrays}", f"{caches}; TLB {TLB.lines} pages"]
 

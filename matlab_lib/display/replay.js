@@ -70,7 +70,7 @@ function replay(run, from, position, since) {
       }
       const line = state.slots[slot];
       for (const offset of offsets) {
-        if (offset >= start && offset < start + run.cache.floats) line.used.add(offset - start);
+        if (offset >= start && offset < start + run.board.places[buffer].per_line) line.used.add(offset - start);
       }
       if (at >= since) state.events.push({ at, slot, isHit, line, evicted });
     }

@@ -48,7 +48,7 @@ def _window(index: int, count: int, size: int) -> slice:
 
 
 def _grid(title: str, values: np.ndarray, starred: np.ndarray | None = None) -> list[str]:
-    texts = [[f"{value + 0:.5g}" for value in row] for row in values]  # adding 0 turns -0 into 0
+    texts = [[_text(value) for value in row] for row in values.tolist()]
     width = max(len(text) for row in texts for text in row)
     lines = [title]
     for i, row in enumerate(texts):
@@ -58,6 +58,12 @@ def _grid(title: str, values: np.ndarray, starred: np.ndarray | None = None) -> 
             entries.append(text.rjust(width) + star)
         lines.append(f"[ {' '.join(entries)}]")
     return lines
+
+
+def _text(value: float) -> str:
+    """A whole number is given in full, since two long ones may differ only in the last digit."""
+    is_whole = abs(value) < 1e15 and value == int(value)
+    return str(int(value)) if is_whole else f"{value:.5g}"
 
 
 def _side_by_side(grids: list[list[str]]) -> list[str]:

@@ -15,10 +15,11 @@ from ..instruments.engines import WRITES, summarise_left_out
 from ..instruments.probes.cache import replay
 from ..instruments.probes.operations import Moment, Operation
 from ..instruments.probes.trace import Trace
-from .board import BufferContents, Placement, lay_out
+from .board import BufferContents, lay_out
 from .captions import CacheSlots, LineAccess, caption
 from .drawing import PAIR_MARGIN, WIDTH, ems, number, shrink_indentation
 from .lanes import LaneRow, fit_panel, rows_of
+from .placement import Placement
 from .script_data import CacheCaptions, Script, ScriptOp, SourceLine, Statement, Tile
 
 STALL = 20  # ticks that a miss costs in a pair of runs, on top of the one that every operation takes
@@ -90,7 +91,7 @@ def write_script(trace: Trace, label: str, cache: Cache | None, *, is_paired: bo
         board=board,
         narrower=narrower,
         panels=[fit_panel(rows, width) for width in widths],
-        values=[list(map(number, values)) for values in trace.initial.values()],
+        values=[_first_values(trace, memory) for memory in roles],
         source=source,
         ops=ops,
         statements=statements,
@@ -98,12 +99,16 @@ def write_script(trace: Trace, label: str, cache: Cache | None, *, is_paired: bo
         clock=list(accumulate((1 + stall * op.misses for op in ops), initial=0)),
         tape_rows=min(_rows_in_longest_iteration(ops, statements), room_for_tape),
         held_rows=held_rows,
-        cache=_captions(ops, board.places, cache.line_floats, cache_summary) if cache else None,
+        cache=_captions(ops, board.places, cache_summary) if cache else None,
     )
 
 
+def _first_values(trace: Trace, memory: Memory) -> dict[int, str]:
+    return {offset: number(trace.initial[memory][offset]) for offset in memory.offsets()}
+
+
 def _contents(trace: Trace, memory: Memory, role: str) -> BufferContents:
-    values = set(trace.initial[memory].tolist())
+    values = set(trace.initial[memory][memory.offsets()].tolist())
     writers: dict[int, set[int]] = {}
     for operation in trace.steps():
         if operation.memory is memory and operation.kind in WRITES:
@@ -231,8 +236,7 @@ def _tiles(
                 touched[iteration, buffer_of[operation.memory]].update(operation.offsets)
     tiles: dict[int, list[Tile]] = defaultdict(list)
     for (iteration, buffer), offsets in touched.items():
-        rows = [offset // places[buffer].cols for offset in offsets]
-        cols = [offset % places[buffer].cols for offset in offsets]
+        rows, cols = zip(*map(places[buffer].row_and_col, offsets), strict=True)
         top, left = min(rows), min(cols)
         tiles[iteration].append(Tile(buffer, top, left, rows=max(rows) + 1 - top, cols=max(cols) + 1 - left))
     return tiles
@@ -243,25 +247,25 @@ def _simulate(trace: Trace, cache: Cache | None) -> tuple[list[list[LineAccess]]
     if cache is None:
         return [[] for _ in trace.steps()], ""
     model, lookups_by_operation = replay(trace, cache)
-    accesses = []
+    accesses: list[list[LineAccess]] = []
     for operation, lookups in zip(trace.steps(), lookups_by_operation, strict=True):
-        # The model numbers cache lines through all of memory, and a script counts floats within one buffer.
-        base = model.layout.start[operation.memory] if operation.memory else 0
-        accesses.append(
-            [LineAccess(each.line * cache.line_floats - base, each.slot, each.is_hit) for each in lookups]
-        )
+        accesses.append([])
+        if memory := operation.memory:
+            for lookup in lookups:  # which numbers cache lines through all of memory, and not in one buffer
+                start = model.addresses.offset_at(memory, lookup.line * cache.line_bytes)
+                accesses[-1].append(LineAccess(start, lookup.slot, lookup.is_hit))
     arguments = [memory for memory in trace.initial if not memory.is_scratch]
     return accesses, repr(model.result(arguments))
 
 
-def _captions(ops: list[ScriptOp], places: list[Placement], line_floats: int, summary: str) -> CacheCaptions:
-    slots = CacheSlots(line_floats)
+def _captions(ops: list[ScriptOp], places: list[Placement], summary: str) -> CacheCaptions:
+    slots = CacheSlots(places)
     index_of: dict[str, int] = {}
     caption_of = []
     for op in ops:
         events = slots.apply(op.buffer, op.offsets, op.line_accesses)
-        words = caption(events, places, line_floats)
+        words = caption(events, places)
         if words not in index_of:
             index_of[words] = len(index_of)
         caption_of.append(index_of[words])
-    return CacheCaptions(floats=line_floats, captions=list(index_of), caption_of=caption_of, summary=summary)
+    return CacheCaptions(captions=list(index_of), caption_of=caption_of, summary=summary)

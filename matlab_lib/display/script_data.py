@@ -63,7 +63,6 @@ class Statement:
 
 @dataclass
 class CacheCaptions:
-    floats: int  # in a cache line
     captions: list[str]  # each sentence once, since a run repeats itself
     caption_of: list[int]  # for each operation, an index into `captions`
     summary: str  # the whole run's hits and misses
@@ -77,7 +76,7 @@ class Script:
     board: Board  # the layout at full width
     narrower: list[Board]  # layouts for smaller windows, the widest first
     panels: list[LanePanel]  # one for `board`, then one for each of `narrower`
-    values: list[list[str]]  # each buffer's, at the start
+    values: list[dict[int, str]]  # each buffer's by offset, at the start
     source: list[SourceLine]  # the kernel, then its helpers
     ops: list[ScriptOp]
     statements: list[Statement]

@@ -33,17 +33,18 @@ function setCellText(node, [x, y, width, height], content) {
   return fill(node, "mid", { x: x + width / 2, y: y + height / 2 + size * 0.36, "font-size": size }, []);
 }
 
-/** The [x, y, width, height] of a block of cells in a buffer's grid, which is a `Placement` in board.py. */
+/** The [x, y, width, height] of a block of cells in a buffer's grid, which is a `Placement` in placement.py. */
 const area = ({ x, y, cell, cell_width: wide }, row, col, rows, cols) =>
   [x + col * wide, y + row * cell, cols * wide, rows * cell];
 
-/** The rectangles that cover consecutive elements: one for each row of the grid, then the strip's. */
+/** The rectangles that cover consecutive offsets: one for each run in the grid, then the strip's. */
 function boxes(place, start, length = 1) {
-  const { cols } = place;
+  const { pitch, is_by_columns: isByColumns } = place, run = isByColumns ? place.rows : place.cols;
   const end = Math.min(start + length, place.size), result = [];
-  for (let row = Math.floor(start / cols); row * cols < end; row++) {
-    const first = Math.max(start - row * cols, 0), last = Math.min(end - row * cols, cols);
-    result.push(area(place, row, first, 1, last - first));
+  for (let which = Math.floor(start / pitch); which * pitch < end; which++) {
+    const first = Math.max(start - which * pitch, 0), last = Math.min(end - which * pitch, run);
+    if (first >= last) continue; // these offsets are all padding
+    result.push(isByColumns ? area(place, first, which, last - first, 1) : area(place, which, first, 1, last - first));
   }
   const left = place.strip_x + start * place.strip_cell;
   return [...result, [left, place.strip_y, (end - start) * place.strip_cell, place.strip_height]];

@@ -7,8 +7,11 @@ nc and kc, which are smaller at an edge. ir and jr place a tile within it.
 Each tile of c is summed by one thread, so any number of threads gives the same bits.
 """
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from .. import simd
-from ..cache import FLOAT_BYTES
+from ..elements import FLOAT32, float_type
 from ..inputs import whole_number
 from ..machine import Machine, this_machine
 from ..parallel import prange
@@ -17,7 +20,7 @@ from .naming import Kernel, named
 
 MR = 6  # fixed, because accumulators stay in registers only if each has a name of its own
 PACK_ROWS = 8  # b is packed this many rows at a time, so that reads and writes both stay sequential
-ROW_PAD = 16  # one cache line between packed rows of a, so that the six of a tile fall in different sets
+ROW_PAD_BYTES = 64  # one cache line between packed rows of a, so that a tile's six fall in different sets
 
 
 def block_sizes(
@@ -27,11 +30,14 @@ def block_sizes(
     KC: int | None = None,
     MC: int | None = None,
     NC: int | None = None,
+    dtype: DTypeLike = np.float32,
 ) -> dict[str, int]:
     """The sizes that `packed` uses. Any that is not given is derived from the machine."""
     machine = machine or this_machine()
-    l2 = machine.caches[1].size_bytes // FLOAT_BYTES
-    last = machine.caches[-1].size_bytes // FLOAT_BYTES
+    element_bytes = float_type(dtype).itemsize
+    lanes = machine.lanes * FLOAT32.itemsize // element_bytes
+    l2 = machine.caches[1].size_bytes // element_bytes
+    last = machine.caches[-1].size_bytes // element_bytes
 
     def choose(name: str, given: int | None, fits: int, unit: int, least: int, most: int) -> int:
         """The given size, or else the one that fits, kept within bounds and rounded down to whole units."""
@@ -42,7 +48,7 @@ def block_sizes(
 
     # Each register across the tile takes MR accumulators and one of b. One more register holds a's splat.
     registers_across = (machine.registers - 1) // (MR + 1)
-    NR = choose("NR", NR, registers_across * machine.lanes, unit=1, least=1, most=simd.MAX_WIDTH)
+    NR = choose("NR", NR, registers_across * lanes, unit=1, least=1, most=simd.MAX_WIDTH)
     # A sliver of b, KC x NR, takes an eighth of L2.
     KC = choose("KC", KC, l2 // 8 // NR, unit=64, least=256, most=512)
     # A block of a, MC x KC, takes a quarter of L2.
@@ -59,18 +65,20 @@ def packed(
     MC: int | None = None,
     NC: int | None = None,
     transposed: str = "",
+    dtype: DTypeLike = np.float32,
 ) -> Kernel:
-    """The course's fastest kernel. See `block_sizes` for the defaults.
+    """The course's fastest kernel, for float32 or float64. See `block_sizes` for the defaults.
 
     `transposed` names the operands, "a", "b" or "ab", that are stored column after column.
     """
     if transposed not in ("", "a", "b", "ab"):
         raise ValueError(f"transposed must be '', 'a', 'b' or 'ab', not {transposed!r}")
-    return _packed(transposed, **block_sizes(NR=NR, KC=KC, MC=MC, NC=NC))
+    return _packed(transposed, float_type(dtype), **block_sizes(NR=NR, KC=KC, MC=MC, NC=NC, dtype=dtype))
 
 
-def _packed(transposed: str, NR: int, KC: int, MC: int, NC: int) -> Kernel:
-    ROW = KC + ROW_PAD  # from one row of packed_a to the next. Being constant, it lets one register reach six
+def _packed(transposed: str, dtype: np.dtype, NR: int, KC: int, MC: int, NC: int) -> Kernel:
+    # From one row of packed_a to the next. Being constant, it lets one register reach six rows.
+    ROW = KC + ROW_PAD_BYTES // dtype.itemsize
 
     def pack_a_rows(a: Buffer, ic: int, pc: int, M: int, K: int, mc: int, kc: int, packed_a: Buffer) -> None:
         start, whole = ic * K + pc, kc // NR * NR
@@ -114,15 +122,15 @@ def _packed(transposed: str, NR: int, KC: int, MC: int, NC: int) -> Kernel:
         for i in range(MR):  # c is far away, and will have arrived by the time the sums are ready
             simd.prefetch(c, c0 + i * N)
             simd.prefetch(c, c0 + i * N + NR - 1)
-        s0 = s1 = s2 = s3 = s4 = s5 = simd.splat(0, NR)
+        s0 = s1 = s2 = s3 = s4 = s5 = simd.splat(0, NR, dtype)
         for k in range(kc):
             row = simd.load(b, b0 + k * NR, NR)
-            s0 = simd.fma(simd.splat(a[a0 + k], NR), row, s0)
-            s1 = simd.fma(simd.splat(a[a0 + k + ROW], NR), row, s1)
-            s2 = simd.fma(simd.splat(a[a0 + k + 2 * ROW], NR), row, s2)
-            s3 = simd.fma(simd.splat(a[a0 + k + 3 * ROW], NR), row, s3)
-            s4 = simd.fma(simd.splat(a[a0 + k + 4 * ROW], NR), row, s4)
-            s5 = simd.fma(simd.splat(a[a0 + k + 5 * ROW], NR), row, s5)
+            s0 = simd.fma(simd.splat(a[a0 + k], NR, dtype), row, s0)
+            s1 = simd.fma(simd.splat(a[a0 + k + ROW], NR, dtype), row, s1)
+            s2 = simd.fma(simd.splat(a[a0 + k + 2 * ROW], NR, dtype), row, s2)
+            s3 = simd.fma(simd.splat(a[a0 + k + 3 * ROW], NR, dtype), row, s3)
+            s4 = simd.fma(simd.splat(a[a0 + k + 4 * ROW], NR, dtype), row, s4)
+            s5 = simd.fma(simd.splat(a[a0 + k + 5 * ROW], NR, dtype), row, s5)
         for sums in (s0, s1, s2, s3, s4, s5):
             simd.store(c, c0, simd.load(c, c0, NR) + sums if add else sums)
             c0 += N

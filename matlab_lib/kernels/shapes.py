@@ -3,7 +3,11 @@
 Each overwrites c, which need not arrive zeroed.
 """
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from .. import simd
+from ..elements import float_type
 from ..inputs import whole_number
 from ..parallel import prange
 from ..simd import Buffer
@@ -13,13 +17,14 @@ from .naming import Kernel, named
 STRETCH = 2048  # so many columns of a row vector's result are worked on at a time
 
 
-def small(NR: int, *, packs: bool = False) -> Kernel:
+def small(NR: int, *, packs: bool = False, dtype: DTypeLike = np.float32) -> Kernel:
     """A register tile straight from a, for a batch of products. It can pack one sliver of b at a time.
 
     A tile that would overhang is moved back inside, and works out some elements again. So it needs no code
     for edges, except where a whole matrix is smaller than one tile.
     """
     NR = whole_number(NR, "NR", most=simd.MAX_WIDTH)
+    dtype = float_type(dtype)
 
     def column(
         a: Buffer, a0: int, b: Buffer, b0: int, step: int, c: Buffer, c0: int, M: int, N: int, K: int
@@ -28,15 +33,15 @@ def small(NR: int, *, packs: bool = False) -> Kernel:
         for top in range(0, M, MR):
             i = min(top, M - MR)
             at = a0 + i * K
-            s0 = s1 = s2 = s3 = s4 = s5 = simd.splat(0, NR)
+            s0 = s1 = s2 = s3 = s4 = s5 = simd.splat(0, NR, dtype)
             for k in range(K):
                 row = simd.load(b, b0 + k * step, NR)
-                s0 = simd.fma(simd.splat(a[at + k], NR), row, s0)
-                s1 = simd.fma(simd.splat(a[at + k + K], NR), row, s1)
-                s2 = simd.fma(simd.splat(a[at + k + 2 * K], NR), row, s2)
-                s3 = simd.fma(simd.splat(a[at + k + 3 * K], NR), row, s3)
-                s4 = simd.fma(simd.splat(a[at + k + 4 * K], NR), row, s4)
-                s5 = simd.fma(simd.splat(a[at + k + 5 * K], NR), row, s5)
+                s0 = simd.fma(simd.splat(a[at + k], NR, dtype), row, s0)
+                s1 = simd.fma(simd.splat(a[at + k + K], NR, dtype), row, s1)
+                s2 = simd.fma(simd.splat(a[at + k + 2 * K], NR, dtype), row, s2)
+                s3 = simd.fma(simd.splat(a[at + k + 3 * K], NR, dtype), row, s3)
+                s4 = simd.fma(simd.splat(a[at + k + 4 * K], NR, dtype), row, s4)
+                s5 = simd.fma(simd.splat(a[at + k + 5 * K], NR, dtype), row, s5)
             for sums in (s0, s1, s2, s3, s4, s5):
                 simd.store(c, c0 + i * N, sums)
                 i += 1
@@ -73,14 +78,15 @@ def _element_by_element(
             c[c0 + i * N + j] = total
 
 
-def matrix_times_vector(width: int) -> Kernel:
+def matrix_times_vector(width: int, *, dtype: DTypeLike = np.float32) -> Kernel:
     """For N = 1. Each element of a is used once, so all that matters is to keep several rows arriving."""
     W = whole_number(width, "width", most=simd.MAX_WIDTH)
+    dtype = float_type(dtype)
 
     def matrix_times_vector(a: Buffer, x: Buffer, c: Buffer, M: int, K: int) -> None:
         whole = K // W * W
         for i in prange(0, M // 4 * 4, 4):
-            s0 = s1 = s2 = s3 = simd.splat(0, W)
+            s0 = s1 = s2 = s3 = simd.splat(0, W, dtype)
             for k in range(0, whole, W):
                 part = simd.load(x, k, W)
                 s0 = simd.fma(simd.load(a, i * K + k, W), part, s0)
@@ -90,7 +96,7 @@ def matrix_times_vector(width: int) -> Kernel:
             for r, sums in enumerate((s0, s1, s2, s3)):
                 c[i + r] = finish(sums, a, (i + r) * K, x, whole, K)
         for i in range(M // 4 * 4, M):
-            s0 = simd.splat(0, W)
+            s0 = simd.splat(0, W, dtype)
             for k in range(0, whole, W):
                 s0 = simd.fma(simd.load(a, i * K + k, W), simd.load(x, k, W), s0)
             c[i] = finish(s0, a, i * K, x, whole, K)

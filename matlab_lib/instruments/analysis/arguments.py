@@ -2,15 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
 
 import numpy as np
 
-from ...inputs import as_float32
-from ...products import Operand
+from ...elements import FLOAT32, FLOAT64
 from .memory import Memory
 
 Argument = Memory | int | float
+
+
+@dataclass(frozen=True)
+class TypeRules:
+    """The types of what a kernel makes for itself. The defaults hold unless the reader asks for types."""
+
+    lanes_keep_type: bool = False  # a vector has the type of its buffer. Otherwise loads give float32
+    makes_float32: bool = True  # `np.zeros(n)` is float32. Otherwise it is float64, as in NumPy
+
+    @classmethod
+    def for_dtype(cls, dtype: np.dtype | None) -> "TypeRules":
+        """Where every argument has this type or, given None, its own."""
+        if dtype is None:  # which cannot be compared with a dtype, since NumPy takes it for float64
+            return cls(lanes_keep_type=True, makes_float32=False)
+        return cls(lanes_keep_type=dtype != FLOAT32, makes_float32=dtype != FLOAT64)
 
 
 @dataclass(frozen=True)
@@ -21,6 +34,7 @@ class Arguments:
     order: tuple[int, ...]  # the position of each among the verb's own arguments
     terms: int = 0  # M * N * K if this is a plain product
     output: int | None = None  # which of the memories gets a task's answer. None if the kernel returns it
+    rules: TypeRules = TypeRules()
 
     @property
     def memories(self) -> list[Memory]:
@@ -33,25 +47,11 @@ class Arguments:
 
     @property
     def elements(self) -> int:
-        return sum(len(memory.values) for memory in self.memories)
+        return sum(memory.size for memory in self.memories)
 
     def copy(self) -> "Arguments":
         copies = [value.copy() if isinstance(value, Memory) else value for value in self.values]
         return replace(self, values=tuple(copies))
-
-
-def converted(name: str, value: object) -> Argument:
-    """One of a reader's values as an argument. An array becomes row-major float32."""
-    if isinstance(value, Memory):
-        return value
-    if isinstance(value, Integral):
-        return int(value)
-    if isinstance(value, Real):
-        return float(value)
-    array = as_float32(value, name)
-    if isinstance(value, Operand) and len(value.pad):
-        return Memory(name, np.append(array, value.pad).astype(np.float32), array.shape)
-    return Memory(name, array.ravel(), array.shape)
 
 
 def count_elements(args: Sequence[object]) -> int:

@@ -13,34 +13,36 @@ from numbers import Integral, Real
 
 import numpy as np
 
+from ...elements import FLOAT32
 from ...errors import Shape
-from ...inputs import as_float32
-from .arguments import Arguments, converted
+from ...inputs import as_real_array
+from .arguments import Arguments, TypeRules
+from .conversion import conversion_notes, converted
 from .memory import Memory
 from .program import Program
 
 
 class Role(Enum):
-    INPUTS = auto()
-    OUTPUT = auto()
+    OPERANDS = auto()  # the inputs and the output, in the job's own order
+    INPUTS = auto()  # a kernel that takes these alone returns its answer
     SIZES = auto()
 
 
-INPUTS, OUTPUT, SIZES = Role
+OPERANDS, INPUTS, SIZES = Role
 
 
 @dataclass(frozen=True)
 class Form:
-    takes: tuple[Role, ...]  # a kernel that takes no output returns its answer
+    takes: tuple[Role, ...]
     is_shaped: bool  # its arrays come with their axes, and not flat
 
 
 FORMS = (
-    Form((INPUTS, OUTPUT, SIZES), is_shaped=False),  # f(a, b, c, M, N, K), as in the course
-    Form((INPUTS, OUTPUT, SIZES), is_shaped=True),  # f(A, B, C, M, N, K)
-    Form((SIZES, INPUTS, OUTPUT), is_shaped=False),  # f(M, N, K, a, b, c)
-    Form((SIZES, INPUTS, OUTPUT), is_shaped=True),  # f(M, N, K, A, B, C)
-    Form((INPUTS, OUTPUT), is_shaped=True),  # f(A, B, C)
+    Form((OPERANDS, SIZES), is_shaped=False),  # f(a, b, c, M, N, K), as in the course
+    Form((OPERANDS, SIZES), is_shaped=True),  # f(A, B, C, M, N, K)
+    Form((SIZES, OPERANDS), is_shaped=False),  # f(M, N, K, a, b, c)
+    Form((SIZES, OPERANDS), is_shaped=True),  # f(M, N, K, A, B, C)
+    Form((OPERANDS,), is_shaped=True),  # f(A, B, C)
     Form((INPUTS, SIZES), is_shaped=False),  # c = f(a, b, M, N, K)
     Form((INPUTS, SIZES), is_shaped=True),  # C = f(A, B, M, N, K)
     Form((SIZES, INPUTS), is_shaped=False),  # c = f(M, N, K, a, b)
@@ -53,23 +55,24 @@ _LAST_RESORT = FORMS[:2]
 
 @dataclass(frozen=True)
 class Job:
-    """What a verb has to offer a kernel. `values` are the inputs, then any output, then the sizes."""
+    """What a verb has to offer a kernel. `values` are the operands, and then the sizes."""
 
     values: Sequence[object]
     size_names: Sequence[str] = ()
-    has_output: bool = False
+    output: int | None = None  # the position of an output that is not an input too
     is_verbatim: bool = False  # the reader chose the values for this very kernel, so their roles are unknown
     terms: int = 0  # M * N * K, if it is known to be a plain product. Limits go by this
+    dtype: np.dtype | None = FLOAT32  # what each array becomes. None keeps its own
+    rules: TypeRules = TypeRules()
 
-    def positions(self, role: Role) -> range:
+    def positions(self, role: Role) -> Sequence[int]:
         """Where the values with this role are."""
-        arrays = len(self.values) - len(self.size_names)
-        inputs = arrays - 1 if self.has_output else arrays
+        operands = range(len(self.values) - len(self.size_names))
+        if role is OPERANDS:
+            return operands
         if role is INPUTS:
-            return range(inputs)
-        if role is OUTPUT:
-            return range(inputs, arrays)
-        return range(arrays, len(self.values))
+            return [at for at in operands if at != self.output]
+        return range(len(operands), len(self.values))
 
 
 @dataclass(frozen=True)
@@ -80,11 +83,22 @@ class Binding:
     order: tuple[int, ...]  # for each parameter, the position of its value in the job
     names: list[str]  # of those parameters
     is_shaped: bool
+    flattened: frozenset[str] = frozenset()  # the parameters that it ravels or reshapes
 
     @property
     def given(self) -> dict[str, object]:
         """The value for each parameter, as the verb was given it."""
         return {name: self.job.values[at] for name, at in zip(self.names, self.order, strict=True)}
+
+    @property
+    def flat_names(self) -> set[str]:
+        """The parameters whose arrays the kernel indexes flat, and which must therefore be row-major."""
+        return set(self.flattened if self.is_shaped else self.names)
+
+    @property
+    def notes(self) -> list[str]:
+        """What `arguments` changes in the job's arrays."""
+        return conversion_notes(self.given, self.job.dtype, self.flat_names)
 
     def arguments(self, values: Sequence[object] | None = None, output: int | None = None) -> Arguments:
         """The job's values, or others like them, converted for a run.
@@ -95,14 +109,16 @@ class Binding:
         arguments = []
         output_buffer, buffers = None, 0
         for name, at in zip(self.names, self.order, strict=True):
-            value = converted(name, values[at])
+            value = converted(name, values[at], self.job.dtype)
             if isinstance(value, Memory):
+                if name in self.flat_names:
+                    value = value.in_row_major()
                 value = replace(value, name=name, is_shaped=self.is_shaped)
                 if at == output:
                     output_buffer = buffers
                 buffers += 1
             arguments.append(value)
-        return Arguments(tuple(arguments), self.order, self.job.terms, output_buffer)
+        return Arguments(tuple(arguments), self.order, self.job.terms, output_buffer, self.job.rules)
 
 
 def fitting_forms(program: Program, job: Job) -> list[Binding]:
@@ -123,7 +139,7 @@ def _bindings(program: Program, job: Job, forms: Sequence[Form]) -> list[Binding
         order = tuple(at for role in form.takes for at in job.positions(role))
         names = program.parameter_names(len(order))
         if names is not None and (form.is_shaped or not needs_axes):
-            bindings.append(Binding(job, order, names, form.is_shaped))
+            bindings.append(Binding(job, order, names, form.is_shaped, frozenset(program.uses.flattened)))
     return bindings
 
 
@@ -151,6 +167,9 @@ def _suits_parameters(program: Program, binding: Binding) -> bool:
             is_setting = binding.is_shaped and has_number_default and not is_named_as_size
             if is_array or is_setting:
                 return False
+        elif isinstance(binding.job.values[at], Real):  # one of a task's scalars
+            if is_array:
+                return False
         elif not is_array and (name in program.uses.sizes or is_named_as_size or has_number_default):
             return False
     return True
@@ -165,11 +184,15 @@ def _mismatch(program: Program, count: int) -> TypeError:
 
 
 def product_job(A: object, B: object, C: object, M: int, N: int, K: int) -> Job:
-    return Job((A, B, C, M, N, K), ["M", "N", "K"], has_output=True, terms=M * N * K)
+    return Job((A, B, C, M, N, K), ["M", "N", "K"], output=2, terms=M * N * K)
 
 
-def job_in(program: Program, args: Sequence[object]) -> Job:
+def job_in(program: Program, args: Sequence[object], dtype: np.dtype | None = FLOAT32) -> Job:
     """The job that a reader means by these arguments to a verb such as `trace`. Nothing large is copied."""
+    return replace(_job_in(program, args, dtype), dtype=dtype, rules=TypeRules.for_dtype(dtype))
+
+
+def _job_in(program: Program, args: Sequence[object], dtype: np.dtype | None) -> Job:
     names = program.parameter_names(len(args))
     shapes = _array_shapes(args, names)
     sizes = [int(arg) for arg in args[len(shapes) :] if isinstance(arg, Integral)]
@@ -183,7 +206,7 @@ def job_in(program: Program, args: Sequence[object]) -> Job:
     is_whole_product = len(args) == 6  # three arrays and three sizes, whose order only the forms can settle
     if is_arrays_then_sizes and (takes_fewer_or_more or takes_sizes_first or is_whole_product):
         size_names = ["M", "N", "K"] if len(sizes) == 3 else ["?"] * len(sizes)  # "?" is no parameter's name
-        return Job(args, size_names, has_output=True, terms=terms)
+        return Job(args, size_names, output=len(shapes) - 1, terms=terms)
 
     if names is not None:
         return Job(args, is_verbatim=True, terms=terms)
@@ -191,7 +214,7 @@ def job_in(program: Program, args: Sequence[object]) -> Job:
     # The matrices of a product are enough, because the output and the sizes follow from them.
     if len(shapes) == len(args) and (product := _product_sizes(shapes)):
         M, N, K = product
-        C = args[2] if len(args) == 3 else np.zeros((M, N), np.float32)
+        C = args[2] if len(args) == 3 else np.zeros((M, N), _output_type(args, dtype))
         job = product_job(args[0], args[1], C, M, N, K)
         try:
             fitting_forms(program, job)
@@ -199,6 +222,13 @@ def job_in(program: Program, args: Sequence[object]) -> Job:
             raise _mismatch(program, len(args)) from None
         return job
     raise _mismatch(program, len(args))
+
+
+def _output_type(inputs: Sequence[object], dtype: np.dtype | None) -> np.dtype:
+    """Where each array keeps its own type, it is that of NumPy's `A @ B`."""
+    if dtype is not None:
+        return dtype
+    return np.result_type(*(x.dtype if isinstance(x, Memory) else np.asarray(x).dtype for x in inputs))
 
 
 def _product_terms(program: Program, names: list[str] | None, shapes: list[Shape], sizes: list[int]) -> int:
@@ -223,7 +253,7 @@ def _array_shapes(args: Sequence[object], names: list[str] | None) -> list[Shape
         if isinstance(arg, np.ndarray | Memory):
             shapes.append(arg.shape)
         elif not isinstance(arg, Real):
-            shapes.append(as_float32(arg, names[at] if names else "an argument").shape)
+            shapes.append(as_real_array(arg, names[at] if names else "an argument").shape)
     return shapes
 
 

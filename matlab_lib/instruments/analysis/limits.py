@@ -39,6 +39,8 @@ REGISTERS = 100  # more values than this, held outside the buffers at one time, 
 REGISTER_LANES = 16  # so many lanes of a vector count as one value
 MADE_AXES = 4  # an array that a kernel makes with more axes is left to NumPy, and not counted
 
+PADDING_BYTES = 2**28  # between the rows of one argument. With more, it is copied without its padding
+
 COMPILE_SECONDS = 120
 GROWTH_BYTES = 2 * 2**30  # beyond the arguments
 WORKER_BYTES = 2**29  # Numba never frees machine code, so a worker that has grown past this is replaced

@@ -21,8 +21,9 @@ from . import source
 from .copies import undecorated
 
 # Functions, methods and attributes, by what they do.
-_KEEP_AXES = {"T", "array", "asarray", "ascontiguousarray", "astype", "copy", "tolist", "transpose"}
-_KEEP_AXES |= {"empty_like", "zeros_like"}
+_KEEP_AXES = {"T", "array", "asarray", "ascontiguousarray", "asfortranarray", "astype", "copy", "tolist"}
+_KEEP_AXES |= {"empty_like", "transpose", "zeros_like"}
+_FLATTEN = {"ravel", "reshape"}
 _GIVE_WHOLE_NUMBERS = {"abs", "divmod", "int", "len", "max", "min", "prange", "range", "round"}
 _TAKE_SIZES = {"empty", "ndindex", "prange", "range", "reshape", "zeros"}
 _TAKE_ARRAYS = {"gather", "len", "load", "scatter", "store", "sum"}
@@ -34,6 +35,7 @@ _MOST_CALLS = 1000  # that are followed
 class Uses:
     arrays: set[str] = field(default_factory=set)  # the parameters that are used as arrays
     sizes: set[str] = field(default_factory=set)  # and as sizes
+    flattened: set[str] = field(default_factory=set)  # those that it ravels or reshapes as they came
     shaped_by: Place | None = None  # the first source line that needs an argument's axes
     flat_index: Place | None = None  # the first that indexes an argument as `row * length + column`
     repeated_row: Place | None = None  # the first with `[[0] * n] * m`
@@ -50,6 +52,7 @@ class _Part:
     parameter: str
     depth: int = 0
     is_whole: bool = True  # and not a slice or a row of it
+    is_as_given: bool = True  # and not a transpose or a copy of it
 
 
 class _Fact(Enum):
@@ -258,7 +261,9 @@ class _Scanner:
         self.uses.arrays.add(owner.parameter)
         if name == "shape":
             return _Fact.SHAPE
-        return owner if name in _KEEP_AXES else None
+        if name in _FLATTEN and owner.is_whole and owner.is_as_given:
+            self.uses.flattened.add(owner.parameter)
+        return replace(owner, is_as_given=False) if name in _KEEP_AXES else None
 
     def call(self, node: ast.Call) -> _Known:
         callee = self.scan(node.func) or self.outer_value(node.func)
@@ -296,6 +301,10 @@ class _Scanner:
         is_numpys_sum = name == "sum" and not isinstance(node.func, ast.Name)  # which takes a number too
         if args and name in _TAKE_ARRAYS and not is_numpys_sum:
             self.used_as_array(args[0], node)
+        if args and name in _FLATTEN:
+            self.attribute(args[0], name)
+        if args and name == "asarray" and self.attribute(args[0], "copy"):  # which changes no layout
+            return args[0]
         if args and (name == "shape" or name in _KEEP_AXES) and "ndmin" not in keywords:
             return self.attribute(args[0], "shape" if name == "shape" else "copy") or _Fact.MANY
         return None if name in _GIVE_WHOLE_NUMBERS else _Fact.MANY

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...elements import FLOAT32
 from ...errors import BoundsError
 from ..analysis.forms import Binding, Job, fitting_forms, job_in
 from ..analysis.memory import Memory
@@ -29,9 +30,9 @@ def bind(program: Program, job: Job) -> Binding:
     return first if _fails_at_once(program, shaped) else shaped
 
 
-def bind_arguments(program: Program, args: Sequence[object]) -> Binding:
+def bind_arguments(program: Program, args: Sequence[object], dtype: np.dtype | None = FLOAT32) -> Binding:
     """The same, for whatever arguments a reader gave to a verb such as `trace`."""
-    return bind(program, job_in(program, args))
+    return bind(program, job_in(program, args, dtype))
 
 
 def _fails_at_once(program: Program, binding: Binding) -> bool:
@@ -47,5 +48,5 @@ def _corner(value: object) -> object:
     if isinstance(value, Memory):
         value = value.array
     if isinstance(value, np.ndarray) and value.ndim > 1:
-        return value[:_DRY_RUN_SIDE, :_DRY_RUN_SIDE]
+        return value[:_DRY_RUN_SIDE, :_DRY_RUN_SIDE].copy()
     return value

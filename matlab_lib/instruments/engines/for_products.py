@@ -1,5 +1,6 @@
 """What `matmul` and the structured matrices ask of the engines: to run our own kernels, or a reader's."""
 
+import contextvars
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,11 +8,14 @@ from functools import partial
 
 import numpy as np
 
+from ... import simd
+from ...elements import FLOAT32
 from ...errors import KernelError, NoCompiler, OutOfTime
 from ...kernels.naming import Kernel
 from ...machine import HAS_COMPILER
 from ..analysis import limits
-from ..analysis.arguments import Arguments, converted
+from ..analysis.arguments import Arguments, TypeRules
+from ..analysis.conversion import converted
 from ..analysis.forms import Job, product_job
 from ..analysis.program import analyse
 from . import native
@@ -22,20 +26,24 @@ from .python.guard import call_guarded
 from .running import run_each
 
 
-def compile_unchecked(kernel: Kernel, buffers: int, sizes: int) -> Callable[..., None]:
-    """One of the library's own kernels, as a function of this many flat float32 arrays and then sizes.
+def compile_unchecked(
+    kernel: Kernel, buffers: int, sizes: int, dtype: np.dtype = FLOAT32
+) -> Callable[..., None]:
+    """One of the library's own kernels, as a function of this many flat arrays of `dtype`, and then sizes.
 
     It runs in this process and checks no bounds, so the caller must check the shapes.
     """
     if HAS_COMPILER:
-        return native.compile_unchecked(kernel, buffers, sizes)
+        return native.compile_unchecked(kernel, buffers, sizes, dtype)
     return partial(_run_uncompiled, kernel)
 
 
 @np.errstate(all="ignore")
 def _run_uncompiled(kernel: Kernel, *args: object) -> None:
+    context = contextvars.copy_context()
+    context.run(simd.lanes_keep_type.set, True)
     try:
-        call_guarded(lambda: kernel(*args), "", sys.maxsize, limits.OWN_KERNEL_SECONDS)
+        call_guarded(lambda: context.run(kernel, *args), "", sys.maxsize, limits.OWN_KERNEL_SECONDS)
     except OutOfTime:
         raise NoCompiler.of("A product of this size") from None
 
@@ -51,19 +59,20 @@ class CheckedProduct:
     def multiply(self, lefts: Sequence[np.ndarray], rights: Sequence[np.ndarray], C: np.ndarray) -> None:
         """Fill in each `C[n]` with `lefts[n] @ rights[n]`. All the products have one shape."""
         (M, K), N = lefts[0].shape, rights[0].shape[1]
-        zeros = converted("c", np.zeros((M, N), np.float32))
+        zeros = converted("c", np.zeros((M, N), C.dtype), C.dtype)
         # A matrix that the batch repeats is one Memory, and so is sent to the worker once.
-        memories = {id(matrix): converted("", matrix) for matrix in (*lefts, *rights)}
+        memories = {id(matrix): converted("", matrix, C.dtype) for matrix in (*lefts, *rights)}
         cases = [
-            self._arguments(product_job(memories[id(A)], memories[id(B)], zeros, M, N, K))
+            self._arguments(product_job(memories[id(A)], memories[id(B)], zeros, M, N, K), C.dtype)
             for A, B in zip(lefts, rights, strict=True)
         ]
         outcomes = run_each(self._program, cases, _plan(M * N * K, len(cases)))
         for result, case, outcome in zip(C, cases, outcomes, strict=True):
-            result[...] = outcome.answer(case, (M, N))
+            result[...] = outcome.answer(case, (M, N), C.dtype)
             self._require_stored(result, case, outcome)
 
-    def _arguments(self, job: Job) -> Arguments:
+    def _arguments(self, job: Job, dtype: np.dtype) -> Arguments:
+        job = replace(job, rules=TypeRules.for_dtype(dtype))
         return replace(self._binding, job=job).arguments(output=2)
 
     def _require_stored(self, result: np.ndarray, case: Arguments, outcome: Outcome) -> None:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ...elements import FLOAT64, is_integer
 from ...errors import KernelError, Shape
-from ...inputs import as_float32
+from ...inputs import as_real_array, as_type
 from ..analysis.arguments import Arguments
 from ..analysis.memory import Memory
 
@@ -24,8 +25,11 @@ class Outcome:
     iterations: int = 0  # iterations of loops in machine code, if the plan limits them
     race_warning: str = ""  # what the compiler saw in a parallel loop that may be a data race
 
-    def answer(self, arguments: Arguments, shape: Shape) -> np.ndarray:
-        """What the kernel stored in its output or, if it was given none, returned."""
+    def answer(self, arguments: Arguments, shape: Shape, dtype: np.dtype) -> np.ndarray:
+        """What the kernel stored in its output or, if it was given none, returned.
+
+        Where floats are wanted, a result is rounded to `dtype`. Where integers are, it keeps any fractions.
+        """
         if arguments.output is not None:
             return self.memories[arguments.output].array
         if self.returned is None:
@@ -33,7 +37,9 @@ class Outcome:
         if callable(self.returned):
             raise KernelError("It returns a function. If it makes kernels, call it first.")
         try:
-            array = as_float32(self.returned, "its result")
+            array = as_real_array(self.returned, "its result")
+            if not (is_integer(dtype) and is_integer(array.dtype)):
+                array = as_type(array, FLOAT64 if is_integer(dtype) else dtype, "its result")
         except (TypeError, ValueError) as error:
             raise KernelError(f"It does not return an array of numbers: {error}.") from None
         is_either_flat = array.ndim <= 1 or len(shape) <= 1

@@ -12,7 +12,7 @@ from typing import Any
 
 from ...cache import Cache
 from ...errors import Place
-from ..analysis.limits import REGISTERS
+from ..analysis.limits import MADE_AXES, REGISTERS
 from ..analysis.memory import Memory
 
 WRITES = frozenset({"write", "store", "scatter"})  # the other kinds of access are read, load and gather
@@ -26,6 +26,10 @@ _GAPS = {
     "unfollowed": (
         "what becomes of data that is handed to another kind of array, number or function",
         "Keep data in the buffers or in simd.scratch, and work on it with + - * / and simd.",
+    ),
+    "unmodelled": (
+        "the accesses to an array whose type or number of axes is not modelled",
+        f"Make it of float32, float64 or integers, with at most {MADE_AXES} axes.",
     ),
     "held": (
         f"a list or dict that holds more than the {REGISTERS} values that stand for registers",
@@ -152,6 +156,9 @@ class Probe:
 
     def computed_whole(self, function: str, kind: str, count: int) -> None:
         """Called after NumPy's `function` has done `count` operations of this kind on whole arrays."""
+
+    def evaluating(self, function: Callable[..., Any], operands: Sequence[object]) -> None:
+        """Called with plain operands, before arithmetic on data of which `computed` will not hear."""
 
     def executed(self, frame: FrameType, event: str) -> None:
         """Called with each event of `sys.settrace` in kernel code, such as "call", "line" and "return"."""

@@ -8,6 +8,6 @@ CARRIED_VARIABLE_WARNING = (
     "Give {0} its value at the start of each turn."
 )
 SHARED_CONTAINER_WARNING = (
-    "It changes {0}, which all the turns share, and races can be looked for only in a kernel's own arrays "
-    "of floats. Make {0} inside the loop, or with np.zeros or simd.scratch."
+    "It changes {0}, which all the turns share, and races can be looked for only in a kernel's own "
+    "buffers. Make {0} inside the loop, or with np.zeros or simd.scratch."
 )

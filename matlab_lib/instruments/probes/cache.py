@@ -15,7 +15,7 @@ from ...cache import Cache, Lookup, LRUCache, checked_cache
 from ...errors import counted
 from ...inputs import require_within
 from ..analysis import limits
-from ..analysis.memory import Layout, Memory
+from ..analysis.memory import Addresses, Memory, require_whole_elements
 from ..engines import LeftOut, Probe, Tally, summarise_left_out
 from .trace import Trace
 
@@ -58,30 +58,31 @@ class CacheModel(Probe):
 
     def begin(self) -> None:
         super().begin()
-        self.layout = Layout(self.caches[0].line_floats)
+        self.addresses = Addresses(self.caches[0].line_bytes)
         self._tallies = [Tally(accesses=0, evictions=0, misses=Counter()) for _ in self.caches]
         self._levels = [
-            (LRUCache(cache), cache.line_floats, tally)
+            (LRUCache(cache), cache.line_bytes, tally)
             for cache, tally in zip(self.caches, self._tallies, strict=True)
         ]
 
     def allocated(self, memory: Memory) -> None:
-        self.layout.add(memory)
+        require_whole_elements(self.caches[0], [memory.dtype.itemsize])
+        self.addresses.add(memory)
 
     def accessed(
         self, kind: str, memory: Memory, offsets: Sequence[int], lookups: list[Lookup] | None = None
     ) -> None:
         """If `lookups` is given, what happened at each level that was asked is added to it."""
-        start = self.layout.start[memory]
+        start, element_bytes = self.addresses.start[memory], memory.values.itemsize
         previous_line = None
         for offset in offsets:
-            address = start + offset  # in floats
-            line = address // self.layout.line_floats
+            address = start + offset * element_bytes
+            line = address // self.addresses.line_bytes
             if line == previous_line:  # the lanes of a vector that share a cache line are one access
                 continue
             previous_line = line
-            for level, line_floats, tally in self._levels:
-                lookup = level.access(address // line_floats)
+            for level, line_bytes, tally in self._levels:
+                lookup = level.access(address // line_bytes)
                 tally.accesses += 1
                 if lookups is not None:
                     lookups.append(lookup)
@@ -146,10 +147,9 @@ def misses_by_element(trace: Trace, cache: Cache) -> dict[str, np.ndarray]:
     for operation, lookups in zip(trace.steps(), lookups_by_operation, strict=True):
         if operation.memory is None:
             continue
-        start = model.layout.start[operation.memory]
         missed_lines = {lookup.line for lookup in lookups if not lookup.is_hit}
         for offset in operation.offsets:
-            line = (start + offset) // cache.line_floats
+            line = model.addresses.of(operation.memory, offset) // cache.line_bytes
             if line in missed_lines:  # a vector's miss is put down to its first lane in that cache line
                 missed_lines.remove(line)
                 misses[operation.memory][offset] += 1
@@ -157,6 +157,5 @@ def misses_by_element(trace: Trace, cache: Cache) -> dict[str, np.ndarray]:
     matrices = {}
     for memory, counts in misses.items():
         if not memory.is_scratch or memory is trace.result_memory:
-            without_padding = counts[: memory.array.size]
-            matrices[memory.name] = np.atleast_2d(without_padding.reshape(memory.shape))
+            matrices[memory.name] = np.atleast_2d(replace(memory, values=counts).array)
     return matrices

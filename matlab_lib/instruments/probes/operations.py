@@ -16,7 +16,7 @@ from ..analysis.listing import Listing, SourceLoop, listing
 from ..analysis.memory import Memory
 from ..engines import plain
 
-Lanes = tuple[float, ...]  # the values of a vector, or of a single number
+Lanes = tuple[float, ...]  # the values of a vector, or of a single number. Integers stay integers
 _SHOWN_ITEMS = 16  # of a list of accumulators
 
 
@@ -56,7 +56,8 @@ class _ActiveCall:
 def lanes_of(value: object) -> Lanes:
     if type(value) is Vector:
         return tuple(value._lanes.tolist())
-    return (float(plain(value)),)
+    number = plain(value)
+    return (int(number) if isinstance(number, int | np.integer) else float(number),)
 
 
 class OperationLog:
@@ -131,7 +132,7 @@ class OperationLog:
             for name, value in call.frame.f_locals.items():
                 # With no listing to say which are loop variables, any whole number may be one.
                 if (name in loop_variables or not call.listing.text) and isinstance(value, int | np.integer):
-                    counters[name] = int(value)
+                    counters[name] = int(plain(value))
 
         statement = shown.listing.statement.get(shown.line, shown.line)
         return Moment(shown.frame.f_code, statement, tuple(iterations), counters)
@@ -161,6 +162,7 @@ class OperationLog:
                     variables.append((name, value))
         accumulators = {}
         for name, value in variables:
-            if isinstance(value, Vector | float | np.floating):
+            is_data = plain(value) is not value  # a plain integer is an index, but one from a buffer is not
+            if is_data or isinstance(value, Vector | float | np.floating):
                 accumulators[name] = lanes_of(value)
         return accumulators

@@ -55,7 +55,7 @@ class Recorder(Probe):
         self._multiplies_before_iteration = 0
 
     def allocated(self, memory: Memory) -> None:
-        self._elements += len(memory.values)
+        self._elements += memory.size
         require_traceable(self._elements)
         product_accesses = int(4 * self._elements**1.5)  # about 20 for each term of a square product
         self._max_accesses = min(limits.TRACED_ACCESSES, limits.SPARE_ACCESSES + product_accesses)

@@ -18,7 +18,7 @@ class WriteTracker(Probe):
         super().begin()
         self.has_read = False
         # The buffer and the place of the first read of an element that np.empty made and nothing had written.
-        self.blank_read: tuple[str, Place] | None = None
+        self.blank_read: tuple[Memory, Place] | None = None
         # How often a vector was stored over what another had stored, with no read in between.
         self.overwritten: Counter[Element] = Counter()
         self._unread_lanes: set[Element] = set()  # stored by a vector, and not read since
@@ -37,7 +37,7 @@ class WriteTracker(Probe):
             if memory.is_blank and self.blank_read is None:
                 for offset in offsets:
                     if (memory, offset) not in self._writers:
-                        self.blank_read = memory.name, source.place(*source.running_line())
+                        self.blank_read = memory, source.place(*source.running_line())
                         break
             return
 

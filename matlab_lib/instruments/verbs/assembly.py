@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from ...errors import CompileError, Place
 from ...kernels.naming import Kernel
 from ...machine import measured, require_compiler
 from .. import engines
 from ..analysis import limits
+from ..analysis.conversion import checked_dtype
 from ..analysis.program import analyse
-from . import tasks
-from .cases import case_of
+from .cases import product_arguments
 
 MAX_SHOWN = 48
 DEFAULT_SIZES = (192, 384, 192)  # whole register tiles of any usual size, and many of the widest vectors
@@ -41,13 +44,15 @@ class Assembly:
         return "\n".join([*self.notes, f"The inner loop of {self.name}: {listing}"])
 
 
-def assembly(kernel: Kernel, *args: object) -> Assembly:
+def assembly(kernel: Kernel, *args: object, dtype: DTypeLike | None = np.float32) -> Assembly:
     """The busiest inner loop of a run on `args`. A product needs none."""
     require_compiler("ml.assembly")
-    args = args or tuple(case_of(tasks.product, DEFAULT_SIZES).args)
+    dtype = checked_dtype(dtype)
+    args = args or product_arguments(DEFAULT_SIZES, dtype)
     program = analyse(kernel)
-    arguments = engines.bind_arguments(program, args).arguments()
-    notes = program.notes
+    binding = engines.bind_arguments(program, args, dtype)
+    arguments = binding.arguments()
+    notes = [*program.notes, *binding.notes]
 
     # Loops are counted in a run with no bounds checks, which is safe only after a checked one has ended well.
     seconds: int | None = 3 * limits.ASSEMBLY_SECONDS  # the counters slow it down

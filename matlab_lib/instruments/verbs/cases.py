@@ -1,26 +1,42 @@
 """A case is one set of inputs for a task, with its right answer. The inputs are random, but seeded."""
 
+import copy
+import inspect
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
+from itertools import chain, repeat
+from typing import Any
 
 import numpy as np
 
+from ...elements import FLOAT32, is_integer
 from ...errors import Shape, ShapeError
-from ..analysis.arguments import Argument, converted
-from .reference import UNIT_ROUNDOFF
-from .task import Sizes, Task
+from ...inputs import as_type
+from ..analysis.arguments import Argument
+from ..analysis.conversion import converted
+from . import tasks
+from .reference import allowed_roundoff
+from .task import Formula, Sizes, Task
 
 SMALL_WORK = 400  # a shape with no more steps than this is cheap enough to run many times
+_INTEGER_BITS = (
+    20  # a product of two such integers overflows 32 bits, and a long sum is still exact in float64
+)
+
+Input = (
+    Any  # an array or a single number. Floats are held in float64 and integers in int64, whatever their type
+)
 
 
 class Numbers(IntEnum):
     """What kind of numbers a case is made of. The value is a part of the seed."""
 
     WHOLE = 0  # small whole ones, for a report that can be followed by eye
-    FRACTIONS = 1  # between 1 and 2, of either sign
-    SPREAD = 2  # of very different sizes, and some zeros
+    FRACTIONS = 1  # between 1 and 2, of either sign. Integers come from their whole range
+    SPREAD = 2  # of very different sizes, and some zeros. Integers are zero or near the top of their range
     HUGE = 3  # about 1e30
 
 
@@ -29,22 +45,28 @@ class Case:
     task: Task
     sizes: Sizes
     numbers: Numbers
-    inputs: list[np.ndarray]  # float32 values, held in float64
+    inputs: list[Input]
+
+    @property
+    def named_inputs(self) -> dict[str, Input]:
+        return dict(zip(self.task.inputs, self.inputs, strict=False))
 
     @cached_property
     def args(self) -> list[Argument]:
         """The value of each of the task's parameters."""
-        shapes = self.task.buffer_shapes(self.sizes)
-        buffers = list(self.inputs[: len(shapes)])
-        if len(buffers) < len(shapes):
-            buffers.append(np.zeros(shapes[-1], np.float32))
-        values = zip(self.task.parameters, [*buffers, *self.sizes], strict=True)
-        return [converted(name, value) for name, value in values]
+        task = self.task
+        zeros = np.zeros(task.shape_of(task.output, self.sizes), task.dtype(task.output))
+        values = {task.output: zeros} | self.named_inputs | task.named(self.sizes)
+        arguments = []
+        for name in task.parameters:
+            value = np.asarray(values[name], order="C") if name in task.arrays else values[name]
+            arguments.append(converted(name, value, task.dtype(name)))
+        return arguments
 
     @cached_property
     def expected(self) -> np.ndarray:
-        shape = self.task.buffer_shapes(self.sizes)[-1]
-        expected = np.asarray(self.task.answer(*(x.copy() for x in self.inputs)), float)
+        shape = self.task.shape_of(self.task.output, self.sizes)
+        expected = np.asarray(self.task.answer(*map(copy.copy, self.inputs)), float)
         if expected.squeeze().shape != tuple(size for size in shape if size != 1):
             raise ShapeError(
                 f"the task's answer has shape {expected.shape}, but its output {shape}",
@@ -53,10 +75,22 @@ class Case:
         return expected.reshape(shape)
 
     @cached_property
+    def without_cancelling(self) -> np.ndarray:
+        """The answer on absolute inputs, which shows how large a sum can grow on its way."""
+        return np.asarray(self.task.answer(*map(abs, self.inputs)), float)
+
+    @cached_property
     def allowed(self) -> np.ndarray:
         """How far each entry of a kernel's answer may be from the expected one."""
-        shape = self.expected.shape
-        allowed = self.task.tolerance(*self.inputs) if self.task.tolerance else self._default_tolerance()
+        task, shape = self.task, self.expected.shape
+        output_type = task.dtype(task.output)
+        dtype = output_type if is_integer(output_type) else task.float_type
+        if task.tolerance is None:
+            allowed = self._default_tolerance(dtype)
+        elif _takes_dtype(task.tolerance):
+            allowed = task.tolerance(*self.inputs, dtype=dtype)
+        else:
+            allowed = task.tolerance(*self.inputs)
         try:
             return np.broadcast_to(allowed, shape)
         except ValueError:
@@ -64,25 +98,84 @@ class Case:
             message = f"the task's tolerance has shape {given}, but its output {shape}"
             raise ShapeError(message, shapes=(given, shape)) from None
 
-    def _default_tolerance(self) -> float:
-        """One rounding of the largest number in sight for each term that a sum could have, and a few more."""
-        without_cancelling = np.asarray(self.task.answer(*map(abs, self.inputs)))
-        arrays = [self.expected, without_cancelling, *self.inputs]
-        largest = max(np.max(abs(x), where=np.isfinite(x), initial=0) for x in arrays)
-        return (sum(self.sizes) + 8) * UNIT_ROUNDOFF * largest
+    def _default_tolerance(self, dtype: np.dtype) -> float:
+        """A rounding of the largest answer for each term that a sum could have, and a few more.
+
+        A few roundings of the largest input are added, for a formula that cancels, such as 1 - tanh(x)**2.
+        """
+        largest_answer = _largest([self.expected, self.without_cancelling])
+        return allowed_roundoff(dtype) * ((sum(self.sizes) + 8) * largest_answer + 8 * _largest(self.inputs))
+
+
+def _largest(arrays: Sequence[Input]) -> float:
+    return max(np.max(abs(x), where=np.isfinite(x), initial=0) for x in arrays)
+
+
+def _takes_dtype(tolerance: Formula) -> bool:
+    function = inspect.unwrap(tolerance)
+    return inspect.isfunction(function) and "dtype" in inspect.signature(function).parameters
 
 
 def case_of(task: Task, sizes: Sizes, numbers: Numbers = Numbers.FRACTIONS) -> Case:
+    """Integers are as large as they can be while the answer still fits the output's type."""
+    for bits in range(_INTEGER_BITS, 1, -1):
+        case = _case_of(task, sizes, numbers, bits)
+        if _fits_output(case):
+            break
+    return case
+
+
+def product_arguments(sizes: Sizes, dtype: np.dtype | None) -> tuple[Argument, ...]:
+    """For a verb that is given no arguments, and so runs a product."""
+    task = tasks.product.of_type(FLOAT32 if dtype is None else dtype)
+    numbers = Numbers.WHOLE if task.has_integers else Numbers.FRACTIONS
+    return tuple(_case_of(task, sizes, numbers, _INTEGER_BITS).args)
+
+
+def _fits_output(case: Case) -> bool:
+    dtype = case.task.dtype(case.task.output)
+    if not is_integer(dtype):
+        return True
+    bounds = np.iinfo(dtype)
+    answers = [case.expected, case.without_cancelling]
+    return all(bounds.min <= answer.min() and answer.max() <= min(bounds.max, 2**53) for answer in answers)
+
+
+def _case_of(task: Task, sizes: Sizes, numbers: Numbers, bits: int) -> Case:
     rng = np.random.default_rng([numbers.value, *sizes])
-    shapes = task.buffer_shapes(sizes)
-    input_shapes = shapes[:-1] or shapes  # a task's only buffer is its input too
-    inputs = [_random(rng, numbers, shape) for shape in input_shapes]
+    inputs: list[Input] = []
+    for name in task.inputs:
+        shape, dtype = task.shape_of(name, sizes), task.dtype(name)
+        if task.buffers[name] is int:
+            inputs.append(int(rng.integers(2, 10)))
+        elif task.buffers[name] is float:
+            inputs.append(float(_random_floats(rng, numbers, ())))
+        elif is_integer(dtype):
+            inputs.append(_random_integers(rng, numbers, shape, dtype, bits))
+        else:
+            inputs.append(_random_floats(rng, numbers, shape))
     if task.prepare:
-        inputs = task.prepare(*inputs)
-    return Case(task, sizes, numbers, [np.asarray(x, np.float32).astype(float) for x in inputs])
+        inputs = list(task.prepare(*inputs))
+        if len(inputs) < len(task.inputs):
+            raise ValueError(f"prepare must return a tuple of all the inputs: ({', '.join(task.inputs)})")
+    names = chain(task.inputs, repeat(""))  # `prepare` may add values of its own, for `answer` alone
+    return Case(task, sizes, numbers, [_held(task, name, x) for name, x in zip(names, inputs, strict=False)])
 
 
-def _random(rng: np.random.Generator, numbers: Numbers, shape: Shape) -> np.ndarray:
+def _held(task: Task, name: str, value: object) -> Input:
+    """An input with the very values that the kernel will get, in the widest type of its kind."""
+    entry = task.buffers.get(name)
+    if entry is int:
+        return as_type(value, np.dtype(np.int64), name).item()
+    if entry is float:
+        return as_type(value, task.float_type, name).item()
+    dtype = task.dtype(name)
+    if is_integer(dtype):
+        return as_type(value, dtype, f"after prepare, {name}").astype(np.int64)
+    return np.asarray(value, dtype).astype(float)
+
+
+def _random_floats(rng: np.random.Generator, numbers: Numbers, shape: Shape) -> np.ndarray:
     if numbers is Numbers.WHOLE:
         pool = [*range(-9, -1), *range(2, 10)]
         return rng.choice(pool, shape, replace=math.prod(shape) > len(pool)).astype(float)
@@ -93,6 +186,20 @@ def _random(rng: np.random.Generator, numbers: Numbers, shape: Shape) -> np.ndar
     if numbers is Numbers.SPREAD:
         return values * rng.choice([0, 1e-7, 1e-3, 0.1, 1, 30], shape)
     return values
+
+
+def _random_integers(
+    rng: np.random.Generator, numbers: Numbers, shape: Shape, dtype: np.dtype, bits: int
+) -> np.ndarray:
+    """They fit both `dtype` and this many bits."""
+    bounds = np.iinfo(dtype)
+    most = min(bounds.max, 2**bits // 2 - 1)
+    if numbers is Numbers.WHOLE:
+        most = min(most, 9)
+    if numbers in (Numbers.WHOLE, Numbers.FRACTIONS):
+        return rng.integers(max(bounds.min, -most - 1), most, shape, endpoint=True)
+    # With one sign, a sum grows as fast as it can, and so overflows a type that is too narrow for it.
+    return rng.integers(most - most // 8, most, shape, endpoint=True) * rng.choice([0, 1, 1, 1, 1, 1], shape)
 
 
 def is_small(task: Task, sizes: Sizes) -> bool:

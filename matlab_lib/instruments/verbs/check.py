@@ -11,6 +11,7 @@ from dataclasses import replace
 from types import CodeType
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ...errors import NoCompiler, OutOfTime, TooManySteps
 from ...kernels.naming import Kernel
@@ -30,17 +31,18 @@ from .trace import traced
 _HIDDEN_PRANGE = "It imports prange inside a function, where it cannot be followed. Import it outside."
 
 
-def check(kernel: Kernel, *, task: Task | None = None) -> Report:
-    """Try `kernel` on many shapes, smallest first. The task is the plain product unless another is given."""
-    verdict, _ = run_check(kernel, task)
+def check(kernel: Kernel, *, task: Task | None = None, dtype: DTypeLike = np.float32) -> Report:
+    """Try `kernel` on many shapes, smallest first. The task is the plain product unless another is given.
+
+    `dtype` is float32 or float64, for each array to which the task gives no type.
+    """
+    verdict, _ = run_check(kernel, tasks.checked_task(task, dtype), is_task_assumed=task is None)
     return verdict
 
 
 @np.errstate(all="ignore")  # a wrong kernel may well make infinities and NaNs
-def run_check(kernel: Kernel, task: Task | None) -> tuple[Report, Checker | None]:
+def run_check(kernel: Kernel, task: Task, *, is_task_assumed: bool = False) -> tuple[Report, Checker | None]:
     """The report, and the checker that made it, unless the kernel's parameters do not fit the task."""
-    is_task_assumed = task is None
-    task = tasks.checked_task(task)
     try:
         checker = checker_for(kernel, task)
     except (TypeError, ValueError) as error:

@@ -9,6 +9,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from ... import lazy
 from ...cache import Cache
 from ...inputs import require_within
@@ -16,12 +19,12 @@ from ...kernels.naming import Kernel
 from ...machine import require_compiler, this_machine
 from .. import engines
 from ..analysis import limits
+from ..analysis.conversion import checked_dtype
 from ..analysis.listing import listing
 from ..analysis.program import Program, analyse
 from ..engines import LeftOut, LineCounts, MachineLoop, Probe
 from ..probes.cache import checked_levels
-from . import tasks
-from .cases import case_of
+from .cases import product_arguments
 from .findings import Finding, findings
 from .simulate import seconds_to_simulate
 
@@ -55,6 +58,7 @@ class Profile:
     findings: list[Finding]  # the weightiest first
     left_out: tuple[LeftOut, ...]
     notes: tuple[str, ...]
+    descriptions: dict[str, str]  # of its arrays: the shape, and any type or layout that is not the usual one
 
     def __repr__(self) -> str:
         return lazy.display.profile_as_text(self)
@@ -84,13 +88,19 @@ class _LineProfiler(Probe):
         self.line_counts = counts
 
 
-def profile(kernel: Kernel, *args: object, cache: Cache | Sequence[Cache] | None = None) -> Profile:
+def profile(
+    kernel: Kernel,
+    *args: object,
+    cache: Cache | Sequence[Cache] | None = None,
+    dtype: DTypeLike | None = np.float32,
+) -> Profile:
     """Run `kernel` through a model of these caches, by default this machine's. A product needs no `args`."""
     require_compiler("ml.profile")
     caches = checked_levels(this_machine().caches if cache is None else cache)
-    args = args or tuple(case_of(tasks.product, DEFAULT_SIZES).args)
+    dtype = checked_dtype(dtype)
+    args = args or product_arguments(DEFAULT_SIZES, dtype)
     program = analyse(kernel)
-    binding = engines.bind_arguments(program, args)
+    binding = engines.bind_arguments(program, args, dtype)
     require_within(binding.job.terms, limits.PROFILED_TERMS, "profile takes M * N * K", "That is 1024 cubed.")
     arguments = binding.arguments()
 
@@ -102,7 +112,7 @@ def profile(kernel: Kernel, *args: object, cache: Cache | Sequence[Cache] | None
         seconds = seconds_to_simulate(arguments, _MODELS) + 1e-6 * iterations
         engines.run(program, arguments, replace(plan, seconds=seconds), profiler)
 
-    notes = program.notes
+    notes = [*program.notes, *binding.notes]
     if cache is None:
         notes += this_machine().cache_notes
     return Profile(
@@ -113,6 +123,7 @@ def profile(kernel: Kernel, *args: object, cache: Cache | Sequence[Cache] | None
         findings=findings(profiler.line_counts, loops),
         left_out=tuple(profiler.left_out),
         notes=tuple(notes),
+        descriptions={memory.name: memory.description(times="x") for memory in arguments.memories},
     )
 
 

@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from ...kernels.naming import Kernel
 from .. import engines
+from ..analysis.conversion import checked_dtype
 from ..analysis.program import analyse
 from .proving.prover import Prover
 from .proving.values import CannotFollow, from_argument, known
@@ -29,6 +33,7 @@ class Proof:
     name: str
     buffers: tuple[Reach, ...]  # empty if the code could not be followed to its end
     reason: str  # why there is no proof, or ""
+    notes: tuple[str, ...] = ()  # about the arguments
 
     def __bool__(self) -> bool:
         return not self.reason
@@ -38,19 +43,20 @@ class Proof:
         lines = [f"{self.name}: {verdict}", *(f"  {reach}" for reach in self.buffers)]
         if not self:
             lines.append("The kernel may still be safe: ml.trace checks the accesses of a real run.")
-        return "\n".join(lines)
+        return "\n".join([*lines, *self.notes])
 
 
-def prove_bounds(kernel: Kernel, *args: object) -> Proof:
+def prove_bounds(kernel: Kernel, *args: object, dtype: DTypeLike | None = np.float32) -> Proof:
     """Try to show, without running it, that `kernel` stays inside buffers of these sizes."""
     program = analyse(kernel)
-    binding = engines.bind_arguments(program, args)
-    values = {name: from_argument(name, value, binding.is_shaped) for name, value in binding.given.items()}
+    binding = engines.bind_arguments(program, args, checked_dtype(dtype))
+    values = {name: from_argument(name, binding) for name in binding.names}
+    notes = tuple(binding.notes)
     prover = Prover(values)
     try:
         prover.call(known(program.function), list(values.values()), {})
     except (CannotFollow, RecursionError) as error:
         what = "code nested this deeply" if isinstance(error, RecursionError) else error
-        return Proof(program.name, (), f"The proof cannot follow {what}.{prover.where()}")
+        return Proof(program.name, (), f"The proof cannot follow {what}.{prover.where()}", notes)
     buffers = tuple(Reach(name, size, offsets) for (name, size), offsets in prover.reached.items())
-    return Proof(program.name, buffers, prover.first_misfit)
+    return Proof(program.name, buffers, prover.first_misfit, notes)

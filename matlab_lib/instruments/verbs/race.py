@@ -5,10 +5,13 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ... import lazy
+from ...elements import is_integer
 from ...errors import KernelError
 from ...inputs import require_within, whole_number
 from ...kernels.naming import Kernel
@@ -60,6 +63,7 @@ class Race:
     blas: Entry  # NumPy's answer, which for a product is BLAS
     blas_name: str
     rival: str = BLAS  # the label of that entry
+    dtypes: tuple[str, ...] = ("float32",)  # of the arrays
 
     def _timed(self) -> dict[str, Entry]:
         """The rows of the table: the entries that have a time, and then the rival."""
@@ -92,7 +96,8 @@ class Race:
         rival = f"BLAS is {measured(self.blas_name)}"
         if self.rival != BLAS:
             rival = "NumPy is the task's own answer"
-        lines = [f"{' x '.join(map(str, self.shape))}, float32, {threads}. {rival}", self._table()]
+        types = " and ".join(self.dtypes)
+        lines = [f"{' x '.join(map(str, self.shape))}, {types}, {threads}. {rival}", self._table()]
         lines.append(trust([entry.laps for entry in timed]))
         lines += [note for entry in timed for note in entry.notes]
         for label, entry in self.entries.items():
@@ -124,6 +129,7 @@ def race(
     threads: int = 1,
     time_limit: int = TIME_LIMIT,
     task: Task | None = None,
+    dtype: DTypeLike = np.float32,
 ) -> Race:
     """Time a list of kernels, or a dict by label. `n` is one size for all, or each of the task's: (M, N, K).
 
@@ -131,7 +137,7 @@ def race(
     call is reported instead.
     """
     require_compiler("ml.race")
-    task = tasks.checked_task(task)
+    task = tasks.checked_task(task, dtype)
     sizes = _race_sizes(task, n)
     threads = whole_number(threads, "threads", most=MAX_THREADS)
     seconds = whole_number(time_limit, "time_limit")
@@ -160,11 +166,14 @@ def race(
             results[label] = Entry(flops, problem=_in_words(problems[label]))
         else:
             results[label] = replace(entries[label], laps=laps[label])
-    return Race(sizes, threads, results, Entry(flops, laps[rival]), blas_name(), rival)
+    dtypes = tuple(dict.fromkeys(task.dtype(name).name for name in task.arrays))
+    return Race(sizes, threads, results, Entry(flops, laps[rival]), blas_name(), rival, dtypes)
 
 
 def _is_product(task: Task) -> bool:
-    return task.answer is np.matmul and task.buffers == tasks.product.buffers
+    """Whether BLAS can do it."""
+    has_one_float_type = {task.dtype(name) for name in task.arrays} == {task.float_type}
+    return task.answer is np.matmul and task.buffers == tasks.product.buffers and has_one_float_type
 
 
 def _race_sizes(task: Task, n: int | Sizes) -> Sizes:
@@ -179,15 +188,27 @@ def _race_sizes(task: Task, n: int | Sizes) -> Sizes:
 
 
 def _numpy_runner(case: Case, threads: int) -> engines.Runner:
-    buffers = tuple(replace(arg, is_shaped=True) for arg in case.args if isinstance(arg, Memory))
-    function = np.matmul if _is_product(case.task) else partial(_store_answer, case.task.answer)
-    return engines.Runner(function, Arguments(buffers, order=tuple(range(len(buffers)))), threads)
+    task = case.task
+    operands = case.args[: len(task.buffers)]
+    shaped = tuple(replace(arg, is_shaped=True) if isinstance(arg, Memory) else arg for arg in operands)
+    inputs = [task.parameters.index(name) for name in task.inputs]
+    store_answer = partial(_store_answer, task.answer, inputs, task.parameters.index(task.output))
+    function = np.matmul if _is_product(task) else store_answer
+    return engines.Runner(function, Arguments(shaped, order=tuple(range(len(shaped)))), threads)
 
 
-def _store_answer(answer: Formula, *buffers: np.ndarray) -> None:
+def _store_answer(answer: Formula, input_positions: list[int], output_position: int, *operands: Any) -> None:
     """The task's answer, left where a kernel leaves its own."""
-    inputs, output = buffers[:-1] or buffers, buffers[-1]
+    inputs, output = [operands[at] for at in input_positions], operands[output_position]
+    if is_integer(output.dtype):  # NumPy would wrap in the inputs' own types, and time a wrong answer
+        inputs = [_widened(x, output.dtype) for x in inputs]
     output[...] = np.reshape(answer(*inputs), output.shape)
+
+
+def _widened(value: object, dtype: np.dtype) -> object:
+    if isinstance(value, np.ndarray) and is_integer(value.dtype):
+        return value.astype(np.promote_types(value.dtype, dtype), copy=False)
+    return value
 
 
 def _qualify(kernel: Kernel, case: Case, plan: engines.Compiled, flops: int) -> tuple[engines.Runner, Entry]:

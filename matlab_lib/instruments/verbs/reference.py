@@ -1,11 +1,18 @@
-"""The right answer, and how far from it float32 may stray. Nothing here calls a kernel."""
+"""The right answer, and how far from it a kernel's may stray. Nothing here calls a kernel."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
+from ...elements import FLOAT32, FLOAT64, element_type, unit_roundoff
 from ...errors import ShapeError
 
-UNIT_ROUNDOFF = 2.0**-24  # u: one rounding to float32 changes a number by at most this share of it
+UNIT_ROUNDOFF = unit_roundoff(FLOAT32)
+
+
+def allowed_roundoff(dtype: DTypeLike) -> float:
+    """The u of a tolerance. In float64 it is doubled, since the right answer rounds as much as a kernel."""
+    dtype = element_type(dtype)
+    return 2 * unit_roundoff(dtype) if dtype == FLOAT64 else unit_roundoff(dtype)
 
 
 def reference(A: ArrayLike, B: ArrayLike) -> np.ndarray:
@@ -18,10 +25,10 @@ def reference(A: ArrayLike, B: ArrayLike) -> np.ndarray:
     return C
 
 
-def tolerance(A: ArrayLike, B: ArrayLike) -> np.ndarray:
+def tolerance(A: ArrayLike, B: ArrayLike, *, dtype: DTypeLike = np.float32) -> np.ndarray:
     """The most that rounding can change each entry, whatever the order of the sum: about K u Σ|a||b|."""
     A, B = _in_float64(A, B)
-    growth = A.shape[1] * UNIT_ROUNDOFF
+    growth = A.shape[1] * allowed_roundoff(dtype)
     return growth / (1 - growth) * (abs(A) @ abs(B))
 
 

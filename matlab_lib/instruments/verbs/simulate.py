@@ -7,6 +7,9 @@ longer one is compiled with a faster model built in, which hands its totals to t
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from ...cache import Cache
 from ...inputs import require_within, whole_number
 from ...kernels.naming import Kernel
@@ -14,6 +17,7 @@ from ...machine import HAS_COMPILER, this_machine
 from .. import engines
 from ..analysis import limits
 from ..analysis.arguments import Arguments
+from ..analysis.conversion import checked_dtype
 from ..analysis.program import Program, analyse
 from ..probes.cache import CacheModel, Simulation, checked_levels
 
@@ -24,18 +28,23 @@ _PYTHON_SECONDS_PER_TERM = 1e-4 if HAS_COMPILER else 1e-3
 
 
 def simulate(
-    kernel: Kernel, *args: object, cache: Cache | Sequence[Cache] | None = None, time_limit: int | None = None
+    kernel: Kernel,
+    *args: object,
+    cache: Cache | Sequence[Cache] | None = None,
+    time_limit: int | None = None,
+    dtype: DTypeLike | None = np.float32,
 ) -> Simulation:
     """Count hits and misses as `kernel` runs on copies of `args`, by default in this machine's L1."""
     caches = checked_levels(this_machine().caches[0] if cache is None else cache)
     program = analyse(kernel)
-    binding = engines.bind_arguments(program, args)
+    binding = engines.bind_arguments(program, args, checked_dtype(dtype))
     require_within(
         binding.job.terms, limits.SIMULATED_TERMS, "simulate takes M * N * K", "That is 2048 cubed."
     )
     arguments = binding.arguments()
     result = simulated(program, arguments, caches, _plan(arguments, len(caches), time_limit))
-    return replace(result, notes=this_machine().cache_notes) if cache is None else result
+    cache_notes = this_machine().cache_notes if cache is None else ()
+    return replace(result, notes=(*binding.notes, *cache_notes))
 
 
 def simulated(

@@ -4,14 +4,18 @@ import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from ... import lazy
 from ...inputs import whole_number
 from ...kernels.naming import Kernel
 from ...machine import measured, require_compiler
 from ...parallel import MAX_THREADS
 from .. import engines
-from ..analysis.arguments import converted
-from ..analysis.forms import fitting_forms, job_in
+from ..analysis.conversion import checked_dtype, conversion_notes, converted
+from ..analysis.forms import Binding, fitting_forms, job_in
+from ..analysis.memory import Memory
 from ..analysis.program import analyse
 from .timing import ON_ONE_THREAD, TIME_LIMIT, Kernels, Laps, labelled, spread, time_in_rounds, trust
 
@@ -45,6 +49,7 @@ def stopwatch(
     python: Mapping[str, Kernel] | None = None,
     time_limit: int = TIME_LIMIT,
     threads: int = 1,
+    dtype: DTypeLike | None = np.float32,
 ) -> Times:
     """Time kernels of any signature. Unlike `race`, it does not know the right answer.
 
@@ -59,12 +64,17 @@ def stopwatch(
     seconds = whole_number(time_limit, "time_limit")
     threads = whole_number(threads, "threads", most=MAX_THREADS)
     # The arguments are converted once, so that all are timed on the very same memory.
-    shared = [converted(f"argument {n}", arg) for n, arg in enumerate(args, 1)]
+    dtype = checked_dtype(dtype)
+    given = {f"argument {n}": arg for n, arg in enumerate(args, 1)}
+    shared = [converted(name, arg, dtype) for name, arg in given.items()]
 
-    runners, notes = {}, []
+    runners = {}
+    notes = conversion_notes(given, dtype, flat=())
     for label, kernel in entrants.items():
         program = analyse(kernel)
-        arguments = engines.bind_arguments(program, shared).arguments()
+        binding = engines.bind_arguments(program, shared, dtype)
+        arguments = binding.arguments()
+        notes += _flattening_notes(label, binding)
         own_threads = threads if program.is_parallel else 1
         engines.run_or_explain(program, arguments, engines.Compiled(seconds, threads=own_threads))
         runners[label] = engines.Runner(program, arguments, own_threads)
@@ -73,6 +83,14 @@ def stopwatch(
             notes.append(ON_ONE_THREAD.format(label))
     for label, function in rivals.items():
         program = analyse(function)
-        binding = fitting_forms(program, job_in(program, shared))[0]
-        runners[label] = engines.Runner(function, replace(binding, is_shaped=True).arguments(), threads)
+        binding = fitting_forms(program, job_in(program, shared, dtype))[0]
+        as_given = replace(binding, is_shaped=True, flattened=frozenset())
+        runners[label] = engines.Runner(function, as_given.arguments(), threads)
     return Times(time_in_rounds(runners, seconds), tuple(notes))
+
+
+def _flattening_notes(label: str, binding: Binding) -> list[str]:
+    """For a kernel that is timed on a row-major copy of a matrix, where the others may keep its layout."""
+    arrays = {name: value.array for name, value in binding.given.items() if isinstance(value, Memory)}
+    notes = conversion_notes(arrays, None, binding.flat_names)
+    return [note.replace("Note: ", f"Note: for {label}, ", 1) for note in notes]

@@ -5,16 +5,18 @@ from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from .reference import UNIT_ROUNDOFF, tolerance
+from ...elements import float_type
+from .reference import allowed_roundoff, tolerance
 from .task import Formula, Sizes, Task
 
 
-def checked_task(task: object) -> Task:
-    """The plain product, unless another is given."""
+def checked_task(task: object, dtype: DTypeLike) -> Task:
+    """The plain product, unless another is given. Each buffer that it gives no type has `dtype`."""
     if not isinstance(task, Task | None):
         raise TypeError(f"task must be one of ml.tasks or an ml.Task, not a {type(task).__name__}")
-    return task or product
+    return (task or product).of_type(float_type(dtype))
 
 
 def _rotations(*shapes: Sizes) -> list[Sizes]:
@@ -59,7 +61,7 @@ product_bt = replace(
     product,
     buffers={"a": "M K", "bt": "N K", "c": "M N"},
     answer=lambda a, bt: np.matmul(a, bt.T),
-    tolerance=lambda a, bt: tolerance(a, bt.T),
+    tolerance=lambda a, bt, dtype=np.float32: tolerance(a, bt.T, dtype=dtype),
 )
 
 dot = Task(
@@ -67,7 +69,7 @@ dot = Task(
     "K",
     lambda a, b: np.matmul(a[None], b),
     [*_SINGLES, *_OPTIONAL_SINGLES, (2053,), (3072,)],
-    tolerance=lambda a, b: tolerance([a], b[:, None])[0],
+    tolerance=lambda a, b, dtype=np.float32: tolerance([a], b[:, None], dtype=dtype)[0],
 )
 
 transpose = Task({"a": "M N", "out": "N M"}, "M N", np.transpose, _PAIRS, tolerance=lambda a: 0)
@@ -107,9 +109,9 @@ def _substitution(name: str, triangle: Formula) -> Task:
         step = -1 if triangle is np.tril else 1
         return np.linalg.solve(T[::step, ::step], b[::step])[::step]
 
-    def allowed(T: np.ndarray, b: np.ndarray) -> np.ndarray:
+    def allowed(T: np.ndarray, b: np.ndarray, dtype: DTypeLike = np.float32) -> np.ndarray:
         # Each row's sum may be off by this much, and that error is then carried into the later unknowns.
-        rounding = 2 * (len(b) + 2) * UNIT_ROUNDOFF * abs(T) @ abs(solve(T, b))
+        rounding = 2 * (len(b) + 2) * allowed_roundoff(dtype) * abs(T) @ abs(solve(T, b))
         return solve(2 * np.diag(abs(T.diagonal())) - abs(T), rounding)  # as if no errors ever cancelled
 
     mistakes = {
@@ -137,7 +139,7 @@ min_plus = replace(
     product,
     answer=_min_plus,
     _has_huge_values=True,  # or any large number would do for infinity
-    tolerance=lambda a, b: UNIT_ROUNDOFF * abs(_min_plus(a, b)),
+    tolerance=lambda a, b, dtype=np.float32: allowed_roundoff(dtype) * abs(_min_plus(a, b)),
     mistakes={
         "The zero that c arrives with takes part in the minimum. Start from infinity.": (
             lambda a, b: np.minimum(_min_plus(a, b), 0)

@@ -8,27 +8,34 @@ from itertools import permutations
 from numbers import Real
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from ...inputs import as_float32, require_within
+from ...elements import FLOAT32
+from ...inputs import as_type, require_within
 from ...kernels.naming import Kernel
 from ...products import first_rounded
 from .. import engines
 from ..analysis import limits
 from ..analysis.arguments import Arguments, count_elements
+from ..analysis.conversion import checked_dtype
 from ..analysis.program import Program, analyse
 from ..probes.recorder import TRACE_ADVICE, Recorder, require_traceable
 from ..probes.trace import Trace
 
 
-def trace(kernel: Kernel, *args: object) -> Trace:
+def trace(kernel: Kernel, *args: object, dtype: DTypeLike | None = np.float32) -> Trace:
     """Run `kernel` on copies of `args` and record each access and each operation on data."""
     require_traceable(count_elements(args))
     program = analyse(kernel)
-    binding = engines.bind_arguments(program, args)
+    dtype = checked_dtype(dtype)
+    binding = engines.bind_arguments(program, args, dtype)
     require_within(binding.job.terms, limits.TRACED_TERMS, "trace takes M * N * K", TRACE_ADVICE)
     result = traced(program, binding.arguments())
     arrays = {name: value for name, value in binding.given.items() if not isinstance(value, Real)}
-    return replace(result, notes=(*_sharing_notes(result, arrays), *_rounding_notes(arrays)))
+    notes = [*binding.notes, *_sharing_notes(result, arrays)]
+    if dtype is not None and dtype == FLOAT32:
+        notes += _rounding_notes(arrays)
+    return replace(result, notes=tuple(notes))
 
 
 def traced(program: Program, arguments: Arguments, output: StringIO | None = None) -> Trace:
@@ -38,7 +45,8 @@ def traced(program: Program, arguments: Arguments, output: StringIO | None = Non
     result = None
     if isinstance(outcome.returned, list | np.ndarray | Real):
         with suppress(TypeError, ValueError):  # a list of something other than numbers is no result
-            result = as_float32(outcome.returned, "the result")
+            keeps_type = outcome.returned_memory or arguments.rules.lanes_keep_type
+            result = as_type(outcome.returned, None if keeps_type else FLOAT32, "the result")
     return replace(recorder.trace(program.name), result=result, result_memory=outcome.returned_memory)
 
 

@@ -1,5 +1,7 @@
 """The buffers that compiled code makes: simd.scratch, np.zeros and its like, and copies."""
 
+from functools import reduce
+
 import numpy as np
 from llvmlite.ir import IRBuilder, Value
 from numba import types
@@ -9,12 +11,11 @@ from numba.core.typing.templates import Signature
 from numba.extending import overload
 from numba.np.arrayobj import populate_array
 
-from ....cache import FLOAT_BYTES
 from ....simd import MAX_SCRATCH
 from ...analysis.limits import MADE_AXES
-from ...analysis.memory import ALIGNMENT
+from ...analysis.memory import ALIGNMENT, blank_value
 from . import lru, status
-from .buffers import BufferType, Elements, itemsize_of, scaled_to_floats
+from .buffers import BufferType, Elements, is_modelled, itemsize_of
 from .build import TooLarge
 from .emitting import (
     INT,
@@ -30,16 +31,14 @@ from .emitting import (
     status_word,
 )
 from .faults import may_give_verdict
+from .reporting import leave_out
 
 
 def allocate(context: CPUContext, builder: IRBuilder, kind: BufferType, shape: Values) -> Value:
-    """A row-major buffer with room for a header before it, and with nothing in its elements yet."""
+    """A buffer with room for a header before it, and with nothing in its elements yet."""
     itemsize = itemsize_of(kind)
-    size = INT(1)
-    strides: list[Value] = []
-    for length in reversed(shape):
-        strides.insert(0, builder.mul(size, INT(itemsize)))
-        size = builder.mul(size, length)
+    strides = _dense_strides(builder, kind, shape)
+    size = reduce(builder.mul, shape)
     with builder.if_then(builder.icmp_unsigned(">", size, INT(MAX_SCRATCH)), likely=False):
         context.call_conv.return_user_exc(builder, TooLarge, ())
 
@@ -48,24 +47,35 @@ def allocate(context: CPUContext, builder: IRBuilder, kind: BufferType, shape: V
     start = builder.add(builder.load(start_word(builder, meminfo)), INT(ALIGNMENT))
     builder.store(start, start_word(builder, meminfo))  # Numba frees the meminfo, and not this address
     if instrumentation_of(builder).checks_bounds:
-        _write_header(builder, start, shape)
+        _write_header(builder, start, kind, shape)
     if instrumentation_of(builder).reports_to:
         state = builder.load(status_word(builder, status.MODEL))
-        address = call(
-            context, builder, lru.reserve, [state, builder.mul(size, INT(FLOAT_BYTES))], types.int64
-        )
-        shift = builder.sub(address, scaled_to_floats(builder, start, itemsize))
-        builder.store(shift, header_word(builder, start, status.SHIFT))
+        address = call(context, builder, lru.reserve, [state, builder.mul(size, INT(itemsize))], types.int64)
+        builder.store(builder.sub(address, start), header_word(builder, start, status.SHIFT))
 
     array = context.make_array(kind)(context, builder)
     populate_array(array, builder.inttoptr(start, array.data.type), shape, strides, INT(itemsize), meminfo)
     return array._getvalue()
 
 
-def _write_header(builder: IRBuilder, start: Value, shape: Values) -> None:
+def _in_storage_order(kind: types.Array, by_axis: Values) -> list[Value]:
+    """From the axis that changes most slowly in memory to the fastest. Applied twice, it changes nothing."""
+    return list(reversed(by_axis) if kind.layout == "F" else by_axis)
+
+
+def _dense_strides(builder: IRBuilder, kind: types.Array, shape: Values) -> list[Value]:
+    """In bytes, for the layout of `kind`."""
+    strides = [INT(itemsize_of(kind))]
+    for length in reversed(_in_storage_order(kind, shape)[1:]):
+        strides.insert(0, builder.mul(strides[0], length))
+    return _in_storage_order(kind, strides)
+
+
+def _write_header(builder: IRBuilder, start: Value, kind: BufferType, shape: Values) -> None:
     build, site = build_and_site(builder)
     builder.store(INT(build.owner(site)), header_word(builder, start, status.OWNER))
     builder.store(start, header_word(builder, start, status.SELF))
+    builder.store(INT(int(kind.layout == "F")), header_word(builder, start, status.IS_BY_COLUMNS))
     lengths = builder.bitcast(header_word(builder, start, status.SHAPE), INT32.as_pointer())
     for axis in range(MADE_AXES):
         length = shape[axis] if axis < len(shape) else INT(-1)
@@ -73,40 +83,67 @@ def _write_header(builder: IRBuilder, start: Value, shape: Values) -> None:
 
 
 def copy(source: Elements, kind: BufferType, *, is_reported: bool = True, is_blank: bool = False) -> Value:
-    """A new buffer with the elements of `source` or, if `is_blank`, with a NaN for each."""
+    """A new buffer with the elements of `source` or, if `is_blank`, with `blank_value` for each."""
     context, builder = source.context, source.builder
     buffer = allocate(context, builder, kind, source.shape)
     target = Elements(context, builder, kind, buffer)
-    with cgutils.loop_nest(builder, source.shape, INT) as index:
+    with cgutils.loop_nest(builder, _in_storage_order(kind, source.shape), INT) as counters:
+        index = _in_storage_order(kind, counters)
         if is_reported:
             source.report(index, is_write=False)
             target.report(index, is_write=True)
         element = context.cast(builder, builder.load(source.pointer(index)), source.kind.dtype, kind.dtype)
-        builder.store(element.type(float("nan")) if is_blank else element, target.pointer(index))
+        if is_blank:
+            element = element.type(blank_value(np.dtype(kind.dtype.name)))
+        builder.store(element, target.pointer(index))
     return buffer
+
+
+def as_kind(source: Elements, kind: BufferType) -> Value:
+    """The same buffer if it has the type and the layout of `kind`, and otherwise a copy that has."""
+    context, builder = source.context, source.builder
+    if source.kind.dtype != kind.dtype:
+        return copy(source, kind)
+    strides = _dense_strides(builder, kind, source.shape)
+    differs = cgutils.false_bit
+    for length, own, wanted in zip(source.shape, source.strides, strides, strict=True):
+        is_stepped_along = builder.icmp_signed(">", length, INT(1))  # or its stride means nothing
+        differs = builder.or_(differs, builder.and_(is_stepped_along, builder.icmp_signed("!=", own, wanted)))
+
+    result = context.make_array(kind)(context, builder)
+    with builder.if_else(differs) as (when_different, when_alike):
+        with when_different:
+            result._setvalue(copy(source, kind))
+        with when_alike:
+            array = source.array
+            populate_array(result, array.data, source.shape, strides, INT(source.itemsize), array.meminfo)
+            context.nrt.incref(builder, kind, result._getvalue())
+    return result._getvalue()
 
 
 @intrinsic(prefer_literal=True)
 def adopt_array(
     typing: object, array: types.Array, is_narrowed: types.Type, is_blank: types.Type
 ) -> tuple[Signature, Emitter] | None:
-    """Turns what np.zeros or its like has just made into a buffer, if it holds floats.
+    """Turns what np.zeros or its like has just made into a buffer, if its type is modelled.
 
-    With `is_narrowed` the buffer holds float32. With `is_blank`, a checked build fills it with NaN, so that
-    reading what np.empty left there spoils the answer every time.
+    With `is_narrowed`, float64 becomes float32. With `is_blank`, a checked build fills it with `blank_value`,
+    so that reading what np.empty left there spoils the answer every time.
     """
     if not (isinstance(is_narrowed, types.BooleanLiteral) and isinstance(is_blank, types.BooleanLiteral)):
         return None  # Numba asks with plain booleans too
     kind = array
-    if isinstance(array, types.Array) and array.dtype in types.real_domain and 0 < array.ndim <= MADE_AXES:
-        kind = BufferType(array.ndim, "C", types.float32 if is_narrowed.literal_value else array.dtype)
+    if isinstance(array, types.Array) and is_modelled(array.dtype) and 0 < array.ndim <= MADE_AXES:
+        becomes_float32 = is_narrowed.literal_value and array.dtype == types.float64
+        kind = BufferType(array.ndim, array.layout, types.float32 if becomes_float32 else array.dtype)
 
     def emit(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
         needs_header = instrumentation_of(builder).checks_bounds
-        is_alike = (array.dtype, array.layout) == (kind.dtype, kind.layout)
-        if isinstance(kind, BufferType) and (needs_header or not is_alike):
+        if isinstance(kind, BufferType) and (needs_header or array.dtype != kind.dtype):
             made = Elements(context, builder, array, args[0])
             return copy(made, kind, is_reported=False, is_blank=is_blank.literal_value)
+        if array.ndim and not isinstance(kind, BufferType):
+            leave_out(builder, "unmodelled")
         context.nrt.incref(builder, kind, args[0])
         return args[0]
 

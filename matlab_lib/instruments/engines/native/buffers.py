@@ -7,11 +7,11 @@ from numba import types
 from numba.core import cgutils
 from numba.core.cpu import CPUContext
 from numba.core.imputils import RefType, iternext_impl
-from numba.core.typing.templates import Signature
+from numba.core.typing.npydecl import parse_dtype
+from numba.core.typing.templates import AttributeTemplate, Signature, bound_function, infer_getattr, signature
 from numba.extending import lower_builtin, lower_cast, models, overload_classmethod, register_model
 from numba.np.arrayobj import intrin_alloc, populate_array
 
-from ....cache import FLOAT_BYTES
 from . import line_counters, lru, race_marks, status
 from .emitting import (
     INT,
@@ -30,10 +30,27 @@ from .reporting import leave_out, stop_if_outside
 
 class BufferType(types.Array):
     """An array that is indexed as in C. Numba's own arrays test each index for being negative, to count it
-    from the end, and that test stops LLVM from vectorising a loop."""
+    from the end, and that test stops LLVM from vectorising a loop.
 
-    def __init__(self, ndim: int = 1, layout: Any = "C", dtype: types.Type = types.float32) -> None:
-        super().__init__(dtype, ndim, layout, name=f"buffer({dtype}, {ndim}d, {layout})")
+    Numba knows no stride of a padded matrix, which stops that too. So an argument's type says along which
+    axis, its `unit_axis`, the elements are neighbours. The type of a view of it does not.
+    """
+
+    def __init__(
+        self,
+        ndim: int = 1,
+        layout: Any = "C",
+        dtype: types.Type = types.float32,
+        unit_axis: int | None = None,
+    ) -> None:
+        self.unit_axis = unit_axis
+        order = layout if unit_axis is None else f"{layout}{unit_axis}"
+        super().__init__(dtype, ndim, layout, name=f"buffer({dtype}, {ndim}d, {order})")
+
+    @property
+    def key(self) -> Any:
+        """Numba takes two types with the same key to be one."""
+        return *super().key, self.unit_axis
 
     def copy(self, *args: Any, **changes: Any) -> Any:
         """Numba asks this for the type of a view. That is a buffer too, if it holds the same elements."""
@@ -63,6 +80,24 @@ register_model(_BufferIteratorType)(models.ArrayIterator)
 def _allocate(cls, size, align):  # type: ignore[no-untyped-def]  # Numba wants the two signatures alike
     """For Numba's own routines, which make copies of the type that they are given."""
     return lambda cls, size, align: intrin_alloc(size, align)
+
+
+@infer_getattr
+class _BufferMethods(AttributeTemplate):
+    key = BufferType
+
+    @bound_function("array.astype")
+    def resolve_astype(
+        self, buffer: BufferType, args: tuple[types.Type, ...], kws: object
+    ) -> Signature | None:
+        """As Numba's, except that the copy is a buffer if its elements are of a type that is modelled."""
+        dtype = parse_dtype(args[0]) if len(args) == 1 and not kws else None
+        if dtype is None:
+            return None
+        layout: Any = "F" if buffer.layout == "F" else "C"
+        if is_modelled(dtype):
+            return signature(BufferType(buffer.ndim, layout, dtype), *args)
+        return signature(types.Array(dtype, buffer.ndim, layout), *args)
 
 
 @lower_cast(BufferType, types.Array)
@@ -99,22 +134,28 @@ class Elements:
         self.kind = kind
         self.array = context.make_array(kind)(context, builder, value)
         self.shape: list[Value] = cgutils.unpack_tuple(builder, self.array.shape)
-        self.is_contiguous = kind.layout == "C"
+        self.is_row_major = kind.layout == "C" or (kind.layout == "F" and kind.ndim == 1)
         self.itemsize = itemsize_of(kind)
 
     @property
     def strides(self) -> list[Value]:
         """In bytes."""
-        return cgutils.unpack_tuple(self.builder, self.array.strides)
+        strides = cgutils.unpack_tuple(self.builder, self.array.strides)
+        if isinstance(self.kind, BufferType):
+            unit_axis = {"C": -1, "F": 0}.get(self.kind.layout, self.kind.unit_axis)
+            if unit_axis is not None:
+                strides[unit_axis] = INT(self.itemsize)  # as a constant, it lets LLVM vectorise
+        return strides
 
     def pointer(self, index: Values) -> Value:
         """To the first element that begins with these indices."""
         builder = self.builder
-        if not self.is_contiguous:
-            data = self.array.data
-            shape, strides = self.shape[: len(index)], self.strides[: len(index)]
-            return cgutils.get_item_pointer2(self.context, builder, data, shape, strides, "A", index)
         # "nsw" and "inbounds" promise LLVM that nothing overflows, which it needs to know to vectorise.
+        if not self.is_row_major:
+            pointer = builder.bitcast(self.array.data, cgutils.voidptr_t)  # which counts in bytes
+            for at, stride in zip(index, self.strides, strict=False):
+                pointer = builder.gep(pointer, [builder.mul(at, stride, flags=["nsw"])], inbounds=True)
+            return builder.bitcast(pointer, self.array.data.type)
         offset = index[0]
         for axis in range(1, self.kind.ndim):
             offset = builder.mul(offset, self.shape[axis], flags=["nsw"])
@@ -175,13 +216,15 @@ class Elements:
         if not isinstance(self.kind, BufferType):
             leave_out(builder, "unfollowed")
             return
+        build, site = build_and_site(builder)
+        build.item_sizes.add(self.itemsize)
         start = builder.load(start_word(builder, self.array.meminfo))
         shift = builder.load(header_word(builder, start, status.SHIFT))
         owner = builder.load(header_word(builder, start, status.OWNER))
         start_in_header = builder.load(header_word(builder, start, status.SELF))
         real_address = builder.ptrtoint(self.pointer(index), INT)
-        address = builder.add(scaled_to_floats(builder, real_address, self.itemsize), shift)
-        step = builder.mul(stride or INT(0), INT(FLOAT_BYTES) if self.is_contiguous else self.strides[0])
+        address = builder.add(real_address, shift)
+        step = builder.mul(stride or INT(0), self.strides[0])
         state = builder.load(status_word(builder, status.MODEL))
 
         if model is AccessModel.CACHES:
@@ -197,17 +240,17 @@ class Elements:
             if model is AccessModel.RACE_MARKS:
                 call(context, builder, race_marks.mark, [state, loop, *lanes, INT(int(is_write))])
             else:
-                build, site = build_and_site(builder)
                 number = INT(len(build.access_sites))
                 build.access_sites.append(site)
                 write_loop = loop if is_write else INT(0)
-                call(context, builder, line_counters.observe, [state, number, owner, *lanes, write_loop])
+                facts = [state, number, owner, *lanes, INT(self.itemsize), write_loop]
+                call(context, builder, line_counters.observe, facts)
 
 
 def itemsize_of(kind: types.Array) -> int:
     return kind.dtype.bitwidth // 8  # type: ignore[attr-defined]  # the elements are always numbers
 
 
-def scaled_to_floats(builder: IRBuilder, address: Value, itemsize: int) -> Value:
-    """Every element takes four bytes in the model, so the address of a float64 is halved."""
-    return address if itemsize == FLOAT_BYTES else builder.lshr(address, INT(1))
+def is_modelled(dtype: types.Type) -> bool:
+    """Whether a buffer can hold elements of this type."""
+    return dtype in types.real_domain or dtype in types.integer_domain

@@ -14,15 +14,14 @@ import numpy as np
 from ....errors import BoundsError, CompileError, KernelError, LimitError, Place, TooManySteps, out_of_bounds
 from ....simd import MAX_SCRATCH
 from ...analysis import source
-from ...analysis.memory import overrun, scratch_name
+from ...analysis.arguments import TypeRules
+from ...analysis.memory import Extent, overrun, scratch_name
 from ..probe import LeftOut
 from .instrumentation import Instrumentation
 from .status import RecordedOverrun, StatusWords
 
 if TYPE_CHECKING:
     from .meter import Meter
-
-ArgumentKinds = tuple[int | str, ...]  # for each argument: an array's number of axes, or "int" or "float"
 
 
 class Stopped(Exception):
@@ -37,6 +36,7 @@ class TooLarge(Exception):
 class Build:
     name: str
     instrumentation: Instrumentation
+    rules: TypeRules
     has_float_lists: bool = False  # `[0] * n` is compiled as `[0.0] * n`
     status: StatusWords = field(default_factory=StatusWords)
 
@@ -55,6 +55,7 @@ class Build:
     made: list[str] = field(default_factory=list)  # the names of the buffers that it makes
     gaps: dict[LeftOut, np.ndarray] = field(default_factory=dict)  # each has a word, set if a run reaches it
     access_sites: list[int] = field(default_factory=list)  # of each access that has line counters
+    item_sizes: set[int] = field(default_factory=set)  # in bytes, of the elements that it reports accesses to
     list_stores: set[int] = field(default_factory=set)  # the sites that put a float or a vector in a list
     is_parallel: bool = False
     obstacle: KernelError | None = None  # why threads cannot share one of its parallel loops
@@ -85,7 +86,7 @@ class Build:
         return dict(enumerate(self.made, start=len(self.parameters)))
 
     def __call__(self, *values: object) -> object:
-        """It trusts that each array is contiguous float32, with the axes that it was compiled for."""
+        """It trusts that each array has the type, the axes and the layout that it was compiled for."""
         if not self.instrumentation.checks_bounds:  # this call may be timed
             return self.entry_point(*values, *self.defaults)
         try:
@@ -115,11 +116,12 @@ class Build:
     def _bounds_error(self, access: RecordedOverrun, values: Sequence[object]) -> BoundsError:
         if not access.start:
             return out_of_bounds("the vector", access.index, access.shape, is_write=False)
-        name, whole, offset = "(an array)", access.shape, 0
+        view = Extent(access.shape, access.strides)
+        name, whole, offset = "(an array)", view, 0
         if access.owner in self.made_by_owner:
-            name, whole, offset = self.made_by_owner[access.owner], access.made_shape, access.offset
+            name, whole, offset = self.made_by_owner[access.owner], access.made, access.offset
         # An argument is known by its address, since its header is filled in only for a model.
         for parameter, value in zip(self.parameters, values, strict=False):
             if isinstance(value, np.ndarray) and value.ctypes.data == access.start:
-                name, whole, offset = parameter, value.shape, access.offset
-        return overrun(name, whole, offset, access.shape, access.strides, access.index, access.is_write)
+                name, whole, offset = parameter, Extent.of(value), access.offset
+        return overrun(name, whole, offset, view, access.index, access.is_write)

@@ -4,6 +4,7 @@ Each function goes through Numba's own pipeline of passes, with two changes: rew
 types are worked out, and lowering.py takes the place of the pass that emits LLVM's instructions.
 """
 
+import contextvars
 import inspect
 import os
 import re
@@ -19,22 +20,26 @@ from numba.core.compiler_machinery import PassManager, register_pass
 from numba.core.dispatcher import Dispatcher
 
 from .... import simd
+from ....elements import FLOAT32
 from ....errors import CompileError, CompilerFault, Place
 from ....kernels.naming import Kernel
 from ....parallel import is_prange
 from ...analysis import source
+from ...analysis.arguments import TypeRules
 from ...analysis.copies import Copier
+from . import simd_lowering  # noqa: F401  # importing it tells Numba of the simd words
 from .buffers import BufferType
-from .build import ArgumentKinds, Build
+from .build import Build
 from .definitions import BUILD
 from .faults import compiler_fault, is_ours, may_give_verdict
 from .instrumentation import Instrumentation
+from .kinds import ArrayKind, Kinds
 from .lowering import KernelLowering
 from .rewriting import Rewriting, silent_print
-from .simd_lowering import WIDTH_RULE
+from .simd_typing import TYPE_RULE, WIDTH_RULE
 from .watching import WatchingLowering
 
-_NUMBER_TYPES = {"int": types.int64, "float": types.float64}
+_NUMBER_TYPES = {int: types.int64, float: types.float64}
 _FILE_AND_LINE = re.compile(r'([^\s"/\\]+)(?:", line | \()(\d+)')  # as in `"a.py", line 3` or `a.py (3)`
 
 
@@ -77,23 +82,24 @@ class _Pipeline(compiler.CompilerBase):
             raise
 
 
-def build_kernel(kernel: Kernel, kinds: ArgumentKinds, instrumentation: Instrumentation, name: str) -> Build:
+def build_kernel(kernel: Kernel, kinds: Kinds, instrumentation: Instrumentation, name: str) -> Build:
     """A kernel that stores floats in `[0] * n` is right in Python, so it gets a second try with `[0.0]`."""
-    build = Build(name, instrumentation)
+    build = Build(name, instrumentation, kinds.rules)
     try:
         return _compile_or_explain(kernel, kinds, build)
     except CompileError as first_error:
         if not build.wants_float_lists:
             raise
         try:
-            return _compile_or_explain(kernel, kinds, Build(name, instrumentation, has_float_lists=True))
+            second = Build(name, instrumentation, kinds.rules, has_float_lists=True)
+            return _compile_or_explain(kernel, kinds, second)
         except CompilerFault:
             raise
         except CompileError:
             raise first_error from None
 
 
-def _compile_or_explain(kernel: Kernel, kinds: ArgumentKinds, build: Build) -> Build:
+def _compile_or_explain(kernel: Kernel, kinds: Kinds, build: Build) -> Build:
     dispatchers = _jit_with_helpers(kernel, build)
     try:
         _compile(dispatchers[0], kinds, build)
@@ -135,13 +141,15 @@ def _substitute(_: str, value: object) -> object:
     return numba.prange if is_prange(value) else value
 
 
-def _compile(dispatcher: Dispatcher, kinds: ArgumentKinds, build: Build) -> None:
+def _compile(dispatcher: Dispatcher, kinds: Kinds, build: Build) -> None:
     parameters = inspect.signature(dispatcher.py_func).parameters
     build.parameters = list(parameters)
-    build.defaults = tuple(parameter.default for parameter in parameters.values())[len(kinds) :]
-    given = [BufferType(kind) if isinstance(kind, int) else _NUMBER_TYPES[kind] for kind in kinds]
-    signature = (*given, *map(types.Omitted, build.defaults))
-    _hand_to_numba(dispatcher, signature)
+    build.defaults = tuple(parameter.default for parameter in parameters.values())[len(kinds.arguments) :]
+    signature = (*map(_numba_type, kinds.arguments), *map(types.Omitted, build.defaults))
+    # The simd words are typed by callbacks that are given no build, so they read this rule as simd.py does.
+    context = contextvars.copy_context()
+    context.run(simd.lanes_keep_type.set, build.rules.lanes_keep_type)
+    context.run(_hand_to_numba, dispatcher, signature)
     build.result = dispatcher.overloads[signature]
     build.entry_point = build.result.entry_point  # type: ignore[attr-defined]
     # An override that Numba no longer calls raises nothing, and would leave a build that checks nothing.
@@ -149,6 +157,12 @@ def _compile(dispatcher: Dispatcher, kinds: ArgumentKinds, build: Build) -> None
         raise RuntimeError("Numba did not call our lowering")
     if build.meter and not build.meter.assembly:
         raise RuntimeError("Numba did not call our meter")
+
+
+def _numba_type(kind: ArrayKind | type[int] | type[float]) -> types.Type:
+    if isinstance(kind, ArrayKind):
+        return BufferType(kind.ndim, kind.layout, numba.from_dtype(kind.dtype), kind.unit_axis)
+    return _NUMBER_TYPES[kind]
 
 
 @may_give_verdict
@@ -173,8 +187,11 @@ def _explain(build: Build, error: Exception, functions: list[CodeType]) -> Compi
 
 
 def _known_reason(text: str) -> str | None:
-    if WIDTH_RULE in text:
-        return WIDTH_RULE
+    for rule in WIDTH_RULE, TYPE_RULE:
+        if rule in text:
+            return rule
+    if re.search(r">>> (zeros|ones|empty|full)\(list\(", text):
+        return "the shape of a new array is a list that is kept in a variable. Make it a tuple"
     if undefined := re.search(r"name '\w+' is not defined", text):
         return undefined[0]
     if "yield in a closure" in text:
@@ -191,11 +208,11 @@ def _control_failure(instrumentation: Instrumentation) -> Exception | None:
     Numba can also fail with none of our functions running, as when it calls an override of ours with new
     arguments, or ignores a type that we registered. That looks like a verdict, until this fails as well.
     """
-    build = Build("control", instrumentation)
+    build = Build("control", instrumentation, TypeRules())
     # Copier copies a function only if its globals look like a reader's, and not like this module's.
     control = FunctionType(_control.__code__, {"simd": simd})
     try:
-        _compile(_jit_with_helpers(control, build)[0], (1, "int"), build)
+        _compile(_jit_with_helpers(control, build)[0], Kinds((ArrayKind(FLOAT32), int), build.rules), build)
     except Exception as error:
         return error
     return None

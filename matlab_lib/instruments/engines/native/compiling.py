@@ -3,24 +3,24 @@
 import threading
 from functools import cache, lru_cache
 
+import numpy as np
+
 from ....errors import CompileError, CompilerFault
 from ....kernels.naming import Kernel, name_of
 from ... import interrupts
 from ...analysis import limits
-from ...analysis.arguments import Arguments
-from ...analysis.memory import Memory
+from ...analysis.arguments import Arguments, TypeRules
 from . import worker
-from .build import ArgumentKinds, Build
+from .build import Build
 from .faults import compiler_fault, failures_as_ours
 from .instrumentation import FAST, Instrumentation
+from .kinds import ArrayKind, Kinds, kinds_of
 from .snapshot import Snapshot
 
 _lock = threading.Lock()
 
 
-def compile_kernel(
-    kernel: Kernel, kinds: ArgumentKinds, instrumentation: Instrumentation, name: str = ""
-) -> Build:
+def compile_kernel(kernel: Kernel, kinds: Kinds, instrumentation: Instrumentation, name: str = "") -> Build:
     name = name or name_of(kernel)
     with failures_as_ours(name):
         from .compiler import build_kernel
@@ -28,14 +28,15 @@ def compile_kernel(
         return build_kernel(kernel, kinds, instrumentation, name)
 
 
-def compile_unchecked(kernel: Kernel, buffers: int, sizes: int) -> Kernel:
+def compile_unchecked(kernel: Kernel, buffers: int, sizes: int, dtype: np.dtype) -> Kernel:
     """One of the library's own kernels, to run in this process on this many flat arrays and then sizes."""
+    arguments = (ArrayKind(dtype),) * buffers + (int,) * sizes
     with _lock:
-        return _compile_own(kernel, (1,) * buffers + ("int",) * sizes)
+        return _compile_own(kernel, Kinds(arguments, TypeRules.for_dtype(dtype)))
 
 
 @cache
-def _compile_own(kernel: Kernel, kinds: ArgumentKinds) -> Kernel:
+def _compile_own(kernel: Kernel, kinds: Kinds) -> Kernel:
     try:
         with interrupts.deferred():  # Numba does not recover from being interrupted as it loads or compiles
             build = compile_kernel(kernel, kinds, FAST)
@@ -49,17 +50,14 @@ def _compile_own(kernel: Kernel, kinds: ArgumentKinds) -> Kernel:
 
 def compile_in_worker(kernel: Snapshot, arguments: Arguments, instrumentation: Instrumentation) -> Build:
     """Compiling has a time limit of its own, so the caller must set its limit afterwards."""
-    kinds = tuple(x.view.ndim if isinstance(x, Memory) else type(x).__name__ for x in arguments.values)
-    result = _build_or_error(kernel, kinds, instrumentation)
+    result = _build_or_error(kernel, kinds_of(arguments), instrumentation)
     if isinstance(result, CompileError):
         raise result
     return result
 
 
 @lru_cache(maxsize=256)
-def _build_or_error(
-    kernel: Snapshot, kinds: ArgumentKinds, instrumentation: Instrumentation
-) -> Build | CompileError:
+def _build_or_error(kernel: Snapshot, kinds: Kinds, instrumentation: Instrumentation) -> Build | CompileError:
     """An error is returned, and not raised, so that it is cached too."""
     worker.allow(limits.COMPILE_SECONDS, f"compiling {kernel.name}")
     try:

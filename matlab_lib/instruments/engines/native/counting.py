@@ -9,11 +9,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from ....cache import FLOAT_BYTES, TOY_CACHE, Cache
+from ....cache import TOY_CACHE, Cache
 from ....errors import DataRace
 from ....inputs import require_within
 from ...analysis.arguments import Arguments
-from ...analysis.memory import Layout
+from ...analysis.memory import Addresses, require_whole_elements
 from ..probe import LeftOut, LineCounts, Tally
 from . import iteration_marks, lru, race_marks, status, worker
 from .build import Build
@@ -27,6 +27,7 @@ def count(
     build: Build, arguments: Arguments, caches: Sequence[Cache]
 ) -> tuple[list[Tally] | list[LineCounts], list[LeftOut]]:
     """The counts, by level or by source line, and what they leave out."""
+    require_whole_elements(caches[0], build.item_sizes)
     states = _set_up_caches(build, arguments, caches)
     names = dict(enumerate(memory.name for memory in arguments.memories)) | build.made_by_owner
     for flag in build.gaps.values():
@@ -49,7 +50,7 @@ def count(
 def find_races(build: Build, arguments: Arguments) -> object:
     """What the kernel returns, unless it has a data race."""
     (state,) = _set_up_caches(build, arguments, [TOY_CACHE])  # any will do: it only gives out addresses
-    marks = race_marks.new_marks()
+    marks = race_marks.new_marks(min(build.item_sizes, default=1))
     state[lru.NEXT] = marks.ctypes.data
     returned = build(*arguments.views)
     if build.status.words[status.PARALLEL + iteration_marks.HAS_RACE]:
@@ -61,16 +62,16 @@ def find_races(build: Build, arguments: Arguments) -> object:
 
 def _set_up_caches(build: Build, arguments: Arguments, caches: Sequence[Cache]) -> list[np.ndarray]:
     """Give each argument its modelled address. They must be copies, which have room for a header."""
-    layout = Layout(caches[0].line_floats)
+    addresses = Addresses(caches[0].line_bytes)
     for owner, memory in enumerate(arguments.memories):
-        layout.add(memory)
+        addresses.add(memory)
         start = memory.values.ctypes.data
         header_start = start - status.HEADER_WORDS * status.WORD_BYTES
         header = (ctypes.c_int64 * status.HEADER_WORDS).from_address(header_start)
-        header[status.SHIFT] = layout.start[memory] * FLOAT_BYTES - start
+        header[status.SHIFT] = addresses.start[memory] - start
         header[status.OWNER] = owner
         header[status.SELF] = start
-    states = [lru.new_state(cache, free_address=layout.end * FLOAT_BYTES) for cache in caches]
+    states = [lru.new_state(cache, free_address=addresses.end) for cache in caches]
     build.status.words[status.MODEL] = states[0].ctypes.data
     return states
 

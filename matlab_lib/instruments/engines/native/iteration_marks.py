@@ -23,8 +23,6 @@ LATEST = 3  # the last number that was given out
 PRIVATE = 4  # buffers from this modelled address on were made inside the loop, so no two iterations share one
 HAS_RACE = 5
 
-MAX_MARKS = 2**22  # how many elements, or cache lines, can be followed through a parallel loop
-
 
 def loop_words(builder: IRBuilder) -> Value:
     """Their address."""

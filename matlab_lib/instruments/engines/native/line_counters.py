@@ -10,14 +10,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numba.extending import register_jitable
 
-from ....cache import FLOAT_BYTES, TLB, Cache
+from ....cache import TLB, Cache
 from ....parallel import MODELLED_THREADS
 from ...analysis.limits import LEVELS
 from ..probe import LineCounts
 from . import lru
 from .build import Build
 from .emitting import MachineWords, words_at
-from .iteration_marks import COUNT, CURRENT, FIRST, MAX_MARKS, PRIVATE
+from .iteration_marks import COUNT, CURRENT, FIRST, PRIVATE
 from .lru import line_of, use
 from .status import WORD_BYTES
 
@@ -33,18 +33,19 @@ STATES = 7  # this must be last. From here on, two addresses for each level: its
 
 # The words of an account.
 ACCESSES = 0
-PARTS_USED = 1  # of the cache lines that it fetched, by any access, before they were evicted
+BYTES_USED = 1  # of the cache lines that it fetched, by any access, before they were evicted
 JUMPS = 2  # its first-level misses that were far from the access before
 LAST_ADDRESS = 3
-STRIDE, VOTES = 4, 5  # the usual length of a jump so far, and its lead over all other lengths
+STRIDE, VOTES = 4, 5  # the usual length of a jump so far, in elements, and its lead over all other lengths
 FIRST_TOUCHES = 6
 TLB_MISSES = 7
 SHARED_WRITES = 8  # to a cache line that another modelled thread had written
 MISSES = 9  # this must be last. From here on, two counts for each level: its own, and its twin's
 ACCOUNT_WORDS = MISSES + 2 * LEVELS
 
-_MAX_PARTS = 32  # a cache line's use is kept as one bit for each float, or for each 32nd of a longer line
-_NEAR_BYTES = 2 * FLOAT_BYTES
+_MAX_PARTS = 64  # a cache line's use is kept as a bit for each element, or for each 64th if it has more
+_NEAR_ELEMENTS = 2
+_WRITTEN_LINES = 2**22  # so many cache lines are followed through a parallel loop
 _SPARE_LINES, _MAX_SEEN_LINES = 2**16, 2**22
 
 
@@ -54,7 +55,7 @@ class LineCounters:
     def __init__(self, build: Build, caches: Sequence[Cache], states: list[np.ndarray], owners: int) -> None:
         self._build = build
         self._depth = len(caches)
-        self._parts = min(caches[0].line_floats, _MAX_PARTS)
+        self._line_bytes = caches[0].line_bytes
         self._accounts = np.zeros((len(build.access_sites), owners, ACCOUNT_WORDS), np.int64)
 
         line_bytes = caches[0].line_bytes
@@ -65,7 +66,7 @@ class LineCounters:
             SLOT_USE: np.zeros(len(states[0]), np.int64),
             TLB_STATE: lru.new_state(TLB),
             SEEN_STATE: lru.new_state(Cache(seen_lines * line_bytes, line_bytes, 1)),
-            WRITERS: np.zeros(MAX_MARKS, np.int64),
+            WRITERS: np.zeros(_WRITTEN_LINES, np.int64),
         }
         for level, cache in enumerate(caches):
             self._arrays[STATES + 2 * level] = states[level]
@@ -90,7 +91,7 @@ class LineCounters:
     def _added_up(self, accounts: np.ndarray, site: int, buffer: str) -> LineCounts:
         total = accounts.sum(axis=0).tolist()
         misses = total[MISSES : MISSES + 2 * self._depth]
-        parts_fetched = self._parts * misses[0]
+        bytes_fetched = self._line_bytes * misses[0]
         jumpiest = accounts[accounts[:, JUMPS].argmax()]
         return LineCounts(
             file_line=self._build.file_lines[site],
@@ -101,15 +102,22 @@ class LineCounters:
             associative_misses=tuple(misses[1::2]),
             tlb_misses=total[TLB_MISSES],
             first_touches=total[FIRST_TOUCHES],
-            used=total[PARTS_USED] / parts_fetched if parts_fetched else 1.0,
+            used=total[BYTES_USED] / bytes_fetched if bytes_fetched else 1.0,
             jumps=total[JUMPS],
-            stride=int(jumpiest[STRIDE]) // FLOAT_BYTES,
+            stride=int(jumpiest[STRIDE]),
             shared_writes=total[SHARED_WRITES],
         )
 
 
 def observe(
-    state: int, access_number: int, owner: int, address: int, step: int, width: int, write_loop: int
+    state: int,
+    access_number: int,
+    owner: int,
+    address: int,
+    step: int,
+    width: int,
+    itemsize: int,
+    write_loop: int,
 ) -> None:
     """Compiled into the kernel, for an access to `width` elements that are `step` bytes apart.
 
@@ -122,6 +130,10 @@ def observe(
     account_address = directory[ACCOUNTS] + WORD_BYTES * ACCOUNT_WORDS * account_number
     account = words_at(account_address)
     slot_use = words_at(directory[SLOT_USE])
+    line_bytes = cache[lru.LINE_BYTES]
+    part_bytes = itemsize
+    while part_bytes * _MAX_PARTS < line_bytes:
+        part_bytes *= 2
     previous = -1
     slot = 0
     for _ in range(width):
@@ -134,7 +146,7 @@ def observe(
 
             # False sharing: would another thread have written to this line too?
             loop, writers = words_at(write_loop), words_at(directory[WRITERS])
-            if write_loop and loop[CURRENT] and address < loop[PRIVATE] and cache_line < MAX_MARKS:
+            if write_loop and loop[CURRENT] and address < loop[PRIVATE] and cache_line < _WRITTEN_LINES:
                 if writers[cache_line] < loop[FIRST]:
                     writers[cache_line] = loop[CURRENT]
                 first_thread = _thread_of(loop, writers[cache_line])
@@ -144,28 +156,30 @@ def observe(
             if slot < 0:  # a miss: none of the new line is used yet, and this account fetched it
                 slot = -slot
                 slot_use[slot], slot_use[slot + 1] = 0, account_address
-                _count_miss(cache[lru.NEXT], account_address, address, cache_line)
+                _count_miss(cache[lru.NEXT], account_address, address, cache_line, itemsize)
 
         # The first use of each part of a line is credited to the account that fetched the line.
-        part = (address - cache_line * cache[lru.LINE_BYTES]) // FLOAT_BYTES
-        if cache[lru.LINE_BYTES] > _MAX_PARTS * FLOAT_BYTES:
-            part = part * _MAX_PARTS * FLOAT_BYTES // cache[lru.LINE_BYTES]
+        into_line = address - cache_line * line_bytes
+        # LLVM knows `itemsize`, so it makes a shift of the first division, which is by far the commoner.
+        part = into_line // itemsize if part_bytes == itemsize else into_line // part_bytes
         if not (slot_use[slot] >> part) & 1:
             slot_use[slot] |= 1 << part
-            words_at(slot_use[slot + 1])[PARTS_USED] += 1
+            words_at(slot_use[slot + 1])[BYTES_USED] += part_bytes
         account[LAST_ADDRESS] = address
         previous = cache_line
         address += step
 
 
 @register_jitable(error_model="numpy")
-def _count_miss(directory_address: int, account_address: int, address: int, cache_line: int) -> None:
+def _count_miss(
+    directory_address: int, account_address: int, address: int, cache_line: int, itemsize: int
+) -> None:
     """After a miss in the first level: note how far the access jumped, and try the other levels."""
     directory, account = words_at(directory_address), words_at(account_address)
     account[MISSES] += 1
     account[FIRST_TOUCHES] += use(words_at(directory[SEEN_STATE]), 0, cache_line) < 0
-    jump = abs(address - account[LAST_ADDRESS])
-    if jump > _NEAR_BYTES:
+    jump = abs(address - account[LAST_ADDRESS]) // itemsize
+    if jump > _NEAR_ELEMENTS:
         account[JUMPS] += 1
         if not account[VOTES]:  # Boyer and Moore's vote finds the majority in one pass
             account[STRIDE] = jump

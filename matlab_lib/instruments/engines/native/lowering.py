@@ -13,7 +13,7 @@ from numba.core import analysis, callconv, cgutils, ir
 from numba.core.lowering import Lower
 
 from ....errors import CompileError, KernelError
-from .allocation import copy
+from .allocation import as_kind, copy
 from .buffers import BufferType, Elements
 from .build import Build
 from .definitions import BUILD, attribute_name, index_of, is_expr, known_value
@@ -24,11 +24,13 @@ from .iteration_marks import IterationMarker
 from .meter import Meter, add_line_table, label_instructions
 from .pranges import ParallelLoop, parallel_loops
 from .reporting import count_iteration
-from .simd_lowering import VectorType
+from .vectors import VectorType
 
 Store = ir.SetItem | ir.StaticSetItem  # `x[i] = ...`
 
 _MIXED_LIST = "it stores fractions in a list or dict of whole numbers. Start from 0.0, not 0"
+_COPIES = ("astype", "copy")
+_COPIES_IF_NEEDED = ("asarray", "ascontiguousarray", "asfortranarray")
 _DIVISIONS = {
     getattr(operator, name) for name in ("truediv", "itruediv", "floordiv", "ifloordiv", "mod", "imod")
 }
@@ -132,7 +134,7 @@ class KernelLowering(Lower):
         if expr.op in ("getitem", "static_getitem"):
             value = self.lower_load(result, expr)
         elif expr.op == "call" and isinstance(result, BufferType):
-            value = self.lower_copy(expr)
+            value = self.lower_copy(result, expr)
         elif expr.op in ("binop", "inplace_binop") and expr.fn in _DIVISIONS and self.is_data(expr, set()):
             value = self.divide_as_numpy(result, expr)
         return self.expr_by_numba(result, expr) if value is None else value
@@ -147,17 +149,19 @@ class KernelLowering(Lower):
         is_row = len(index) < elements.kind.ndim
         return value if is_row else self.context.cast(self.builder, value, elements.kind.dtype, result)
 
-    def lower_copy(self, call: ir.Expr) -> Value | None:
-        """A copy of a buffer, or None for any other call. One that Numba made would have no header."""
+    def lower_copy(self, result: BufferType, call: ir.Expr) -> Value | None:
+        """What may be a copy of a buffer, or None for any other call. Numba's would have no header."""
         name = self.builtin_name(call)
-        if name not in ("copy", "ravel"):
+        if name not in (*_COPIES, *_COPIES_IF_NEEDED, "ravel"):
             return None
-        elements = self.elements(call.args[0] if call.args else call.func)
-        if elements and name == "copy":
-            return copy(elements, BufferType(elements.kind.ndim, "C", elements.kind.dtype))
-        if elements and not elements.is_contiguous and elements.kind.ndim > 1:
-            self.refuse("does not compile, because Numba's ravel() may copy where NumPy's does not")
-        return None
+        source = self.elements(call.func) or (self.elements(call.args[0]) if call.args else None)
+        if source is None or (name == "asarray" and source.kind.dtype == result.dtype):
+            return None
+        if name == "ravel":
+            if not source.is_row_major and source.kind.ndim > 1:
+                self.refuse("does not compile, because Numba's ravel() may copy where NumPy's does not")
+            return None
+        return copy(source, result) if name in _COPIES else as_kind(source, result)
 
     def divide_as_numpy(self, result: types.Type, expr: ir.Expr) -> Value:
         """Data divided by zero gives an infinity or a NaN. An index divided by zero still raises."""
@@ -221,18 +225,31 @@ class KernelLowering(Lower):
         return index if len(numbered_axes) == len(index) else []
 
     def is_data(self, value: object, seen: set[str]) -> bool:
-        """Whether Python would hold this in a NumPy float. A float64 is, if it may come from an array."""
-        if isinstance(value, ir.Var):
-            kind = self.typeof(value.name)
-            if kind == types.float32 or isinstance(kind, types.Array):
-                return True
-            if not isinstance(kind, types.Float) or value.name in seen:
-                return False
-            seen.add(value.name)
-            return any(self.is_data(each, seen) for each in self.func_ir._definitions[value.name])
+        """Whether Python would hold this in one of NumPy's numbers, as it does whatever comes from an array.
+
+        A float64 counts if it may come from one. A 64-bit integer is most often an index, so only if it does.
+        """
         if is_expr(value, "binop", "inplace_binop", "unary"):
             return any(self.is_data(operand, seen) for operand in value.list_vars())
-        return not isinstance(value, ir.Const | ir.Global | ir.FreeVar)
+        if not isinstance(value, ir.Var) or value.name in seen:
+            return False
+        seen.add(value.name)
+        kind = self.typeof(value.name)
+        if not isinstance(kind, types.Float | types.Integer):
+            return isinstance(kind, types.Array)
+        if kind.bitwidth < 64:  # type: ignore[union-attr]  # which both kinds have
+            return True
+        for source in self.func_ir._definitions[value.name]:
+            if isinstance(source, ir.Var) or is_expr(source, "binop", "inplace_binop", "unary"):
+                comes_from_array = self.is_data(source, seen)
+            elif isinstance(kind, types.Float):
+                comes_from_array = not isinstance(source, ir.Const | ir.Global | ir.FreeVar)
+            else:
+                is_item = is_expr(source, "getitem", "static_getitem")
+                comes_from_array = is_item and isinstance(self.typeof(source.value.name), types.Array)
+            if comes_from_array:
+                return True
+        return False
 
 
 def _item_type(container: types.Type) -> types.Type | None:

@@ -16,7 +16,10 @@ _COMMENT = re.compile(r"\s*(?:^|\s)(?:#+ |//|;)(.*)")
 _LABEL = re.compile(r"\.?L(BB\w+):")
 _BLOCK_NAME = re.compile(r'%"?([^\s"]+)')
 # Work on whole vectors: x86 names it "packed" or uses a wide register, and Arm names its lanes.
-_VECTOR = re.compile(r"^\w+p[sd]\s|%[yz]mm|\bv\d+\.(?:[24]s|2d)|\.(?:4s|2d)\s|\bq\d+")
+_VECTOR = re.compile(
+    r"^\w+p[sd]\s|^v?p(?:add|sub|mul|madd|min|max|mov[sz]x)|%[yz]mm"  # x86
+    r"|\bv\d+\.(?:[48]h|[24]s|2d)|\.(?:8h|4s|2d)\s|\bq\d+"  # Arm
+)
 # x86 copies or clears a single float with a "packed" instruction too.
 _ONE_LANE_COPY = re.compile(r"^v?(?:mova|xor|and|or)p[sd]\s+(?:%xmm\d+(?:, |$))+$")
 _ARITHMETIC = re.compile(
@@ -56,7 +59,7 @@ class Instruction:
 
     @property
     def lanes(self) -> int:
-        """How many floats it works on, which is 0 for an instruction on indices."""
+        """How many float32s it has room for, which is 0 for an instruction on single integers."""
         if not self.is_vector:
             return 1 if _FLOAT_REGISTER.search(self.text) else 0
         if "%zmm" in self.text:

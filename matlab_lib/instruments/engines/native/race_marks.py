@@ -1,19 +1,25 @@
 """Finds two iterations of a parallel loop that touch one element, where one of them writes it.
 
 Each element has two marks, side by side in one table: the number of the last iteration to write it, and of
-the first iteration of this loop to read it.
+the first iteration of this loop to read it. The table has a pair for every few bytes of the modelled memory:
+as many as the kernel's smallest element takes. An element has the pair of its first byte.
 """
 
 import numpy as np
 
-from ....cache import FLOAT_BYTES
 from . import lru
 from .emitting import words_at
-from .iteration_marks import CURRENT, FIRST, HAS_RACE, MAX_MARKS, PRIVATE
+from .iteration_marks import CURRENT, FIRST, HAS_RACE, PRIVATE
+
+MARKED_BYTES = 2**24  # memory past this address is not followed
+BYTES_PER_PAIR = 0  # the table's first word
+PAIRS = 1  # where the marks begin
 
 
-def new_marks() -> np.ndarray:
-    return np.zeros(2 * MAX_MARKS, np.int64)  # only the pages that are used come to exist
+def new_marks(bytes_per_pair: int) -> np.ndarray:
+    marks = np.zeros(PAIRS + 2 * MARKED_BYTES // bytes_per_pair, np.int64)  # only used pages come to exist
+    marks[BYTES_PER_PAIR] = bytes_per_pair
+    return marks
 
 
 def mark(state: int, loop_words: int, address: int, step: int, width: int, is_write: int) -> None:
@@ -21,10 +27,10 @@ def mark(state: int, loop_words: int, address: int, step: int, width: int, is_wr
     loop = words_at(loop_words)
     marks = words_at(words_at(state)[lru.NEXT])
     current, first = loop[CURRENT], loop[FIRST]
-    if not current or address >= min(loop[PRIVATE], FLOAT_BYTES * MAX_MARKS - abs(step) * width):
+    if not current or address >= min(loop[PRIVATE], MARKED_BYTES - abs(step) * width):
         return
     for lane in range(width):
-        writer = (address + lane * step) // FLOAT_BYTES * 2
+        writer = PAIRS + (address + lane * step) // marks[BYTES_PER_PAIR] * 2
         reader = writer + 1
         if first <= marks[writer] < current or (is_write and first <= marks[reader] < current):
             loop[HAS_RACE] = 1

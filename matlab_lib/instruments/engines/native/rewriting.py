@@ -11,6 +11,7 @@ from numba.core.compiler_machinery import FunctionPass, register_pass
 
 from ...analysis.memory import ARRAY_MAKERS
 from .allocation import adopt_array
+from .build import Build
 from .definitions import BUILD, attribute_name, definition, is_expr, known_value
 
 Constants = dict[int, object]  # the constant that is to replace each expression, by the expression's id
@@ -45,11 +46,13 @@ def _rewritten(func_ir: ir.FunctionIR, statement: ir.Stmt, constants: Constants)
     """The statements to put in its place. It may add to `constants` as well."""
     if not isinstance(statement, ir.Assign):
         return [statement]
+    build: Build = func_ir.func_id.func.__globals__[BUILD]
     value = statement.value
     function = known_value(func_ir, value.func) if is_expr(value, "call") else None
     for maker in ARRAY_MAKERS:
         if function is maker:
-            return _adopted(statement, maker.__name__)
+            _shape_as_tuple(func_ir, value, maker.__name__)
+            return _adopted(statement, maker.__name__, build.rules.makes_float32)
 
     if isinstance(value, ir.Global | ir.FreeVar) and value.value is silent_print:
         constants[id(value)] = None
@@ -57,7 +60,7 @@ def _rewritten(func_ir: ir.FunctionIR, statement: ir.Stmt, constants: Constants)
         constants[id(value)] = None
         for arg in value.args:
             _blank_text(func_ir, arg, constants)
-    elif func_ir.func_id.func.__globals__[BUILD].has_float_lists:
+    elif build.has_float_lists:
         for item in _new_list_items(func_ir, value):
             found = definition(func_ir, item)
             if isinstance(found, ir.Const) and type(found.value) is int and found.value == 0:
@@ -94,7 +97,17 @@ def _blank_text(func_ir: ir.FunctionIR, variable: ir.Var, constants: Constants) 
     return is_text
 
 
-def _adopted(statement: ir.Assign, maker: str) -> list[ir.Stmt]:
+def _shape_as_tuple(func_ir: ir.FunctionIR, call: ir.Expr, maker: str) -> None:
+    """`np.zeros([M, N])` becomes `np.zeros((M, N))`. A list that has a name may be wanted as one."""
+    shape = call.args[0] if call.args else dict(call.kws).get("shape")
+    if maker.endswith("_like") or shape is None or not shape.is_temp:
+        return
+    for found in func_ir._definitions[shape.name]:
+        if is_expr(found, "build_list"):
+            found.op = "build_tuple"
+
+
+def _adopted(statement: ir.Assign, maker: str, makes_float32: bool) -> list[ir.Stmt]:
     """`x = np.zeros(n)` becomes `x = adopt_array(np.zeros(n, dtype=np.float32), True, False)`."""
     call, loc = statement.value, statement.loc
     statements: list[ir.Stmt] = []
@@ -106,9 +119,9 @@ def _adopted(statement: ir.Assign, maker: str) -> list[ir.Stmt]:
 
     args_before_dtype = 2 if maker.startswith("full") else 1
     has_dtype = "dtype" in dict(call.kws) or len(call.args) > args_before_dtype
-    if not has_dtype and maker in ("zeros", "ones", "empty"):
+    is_narrowed = makes_float32 and not has_dtype and not maker.endswith("_like")
+    if is_narrowed and maker != "full":  # whose value gives its type
         call.kws = [*call.kws, ("dtype", temporary(ir.Global("float32", np.float32, loc)))]
-    is_narrowed = not has_dtype and not maker.endswith("_like")
     is_blank = maker.startswith("empty")
     args = [temporary(call), temporary(ir.Const(is_narrowed, loc)), temporary(ir.Const(is_blank, loc))]
     statement.value = ir.Expr.call(temporary(ir.Global("adopt_array", adopt_array, loc)), args, (), loc)

@@ -1,140 +1,76 @@
-"""The simd words as LLVM vector instructions. `_declare` gives Numba each one's types and its emitter."""
+"""The simd words as LLVM vector instructions. `declare` gives Numba each one's types and its emitter."""
 
-import inspect
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from typing import Any
 
 from llvmlite import ir as llvm
 from llvmlite.ir import IRBuilder, Value
 from numba import types
 from numba.core import cgutils
 from numba.core.cpu import CPUContext
-from numba.core.errors import TypingError
-from numba.core.typing.templates import AbstractTemplate, Signature, infer_global, signature
-from numba.extending import lower_builtin, models, register_model
+from numba.core.typing.npydecl import parse_dtype
+from numba.core.typing.templates import Signature
+from numba.extending import lower_builtin
 
 from .... import simd
-from ....cache import FLOAT_BYTES
 from .allocation import allocate
 from .buffers import BufferType, Elements
-from .emitting import INT, INT32, Emitter, Values
-from .faults import may_give_verdict
+from .emitting import INT, INT32, Values
 from .reporting import stop_if_outside
+from .simd_typing import declare, lane_type
+from .vectors import (
+    VectorType,
+    broadcast,
+    converted,
+    from_lanes,
+    lanes_of,
+    name_in_llvm,
+    part_by_part,
+    parts_of,
+)
 
-FLOAT = llvm.FloatType()
-WIDTH_RULE = "a vector's width must be a constant, such as 8 or a name that is set outside the kernel"
-
-
-class VectorType(types.Type):
-    """LLVM splits a wide vector into registers only if its width is a power of two, and otherwise into
-    single floats. So a vector is a struct of parts whose widths are: 24 lanes are held as 16 and 8."""
-
-    def __init__(self, width: int) -> None:
-        self.width = width
-        powers = [2**bit for bit in reversed(range(width.bit_length()))]
-        self.parts = [llvm.VectorType(FLOAT, power) for power in powers if width & power]
-        super().__init__(name=f"vector of {width}")
-
-
-@register_model(VectorType)
-class _VectorModel(models.PrimitiveModel):
-    """A vector in registers, but an array in a list, whose memory is not aligned for vectors."""
-
-    def __init__(self, manager: object, vector: VectorType) -> None:
-        super().__init__(manager, vector, llvm.LiteralStructType(vector.parts))
-
-    def get_data_type(self) -> llvm.ArrayType:
-        return llvm.ArrayType(FLOAT, self.fe_type.width)
-
-    def as_data(self, builder: IRBuilder, value: Value) -> Value:
-        return cgutils.pack_array(builder, _lanes(builder, value))
-
-    def from_data(self, builder: IRBuilder, value: Value) -> Value:
-        return _from_lanes(builder, cgutils.unpack_tuple(builder, value))
+# The results of the words, from the types of their arguments.
 
 
-def _parts(builder: IRBuilder, vector: Value) -> list[Value]:
-    return cgutils.unpack_tuple(builder, vector)
+def _nothing(_: object) -> types.Type:
+    return types.none
 
 
-def _lanes(builder: IRBuilder, vector: Value) -> list[Value]:
-    parts = _parts(builder, vector)
-    return [builder.extract_element(part, INT32(lane)) for part in parts for lane in range(part.type.count)]
+def _same_vector(kinds: Sequence[types.Type]) -> VectorType:
+    return next(kind for kind in kinds if isinstance(kind, VectorType))
 
 
-def _from_lanes(builder: IRBuilder, lanes: Values) -> Value:
-    remaining = iter(lanes)
-    parts = []
-    for kind in VectorType(len(lanes)).parts:
-        part = llvm.Constant(kind, llvm.Undefined)
-        for lane in range(kind.count):
-            part = builder.insert_element(part, next(remaining), INT32(lane))
-        parts.append(part)
-    return cgutils.make_anonymous_struct(builder, parts)
+def _float_vector(kinds: Sequence[types.Type]) -> VectorType | None:
+    vector = _same_vector(kinds)
+    return vector if vector.is_float else None
 
 
-def _part_by_part(builder: IRBuilder, emit: Callable[..., Value], vectors: Values) -> Value:
-    """The vector whose first part is `emit` of the first parts of these, and so on."""
-    operands = zip(*(_parts(builder, vector) for vector in vectors), strict=True)
-    return cgutils.make_anonymous_struct(builder, [emit(*parts) for parts in operands])
+def _loaded_vector(kinds: Sequence[Any]) -> VectorType:
+    buffer, *_, width = kinds
+    return VectorType(width.literal_value, lane_type(buffer))
 
 
-def _passed_as(role: str, kind: types.Type) -> types.Type | None:
-    """The type in which an argument of this role is passed, or None if it does not fit the role."""
-    match role, kind:
-        case "width", types.IntegerLiteral() if 0 < kind.literal_value <= simd.MAX_WIDTH:
-            return kind
-        case "width", _:
-            raise TypingError(WIDTH_RULE)
-        case "index", types.Integer():
-            return types.int64
-        case "number" | "either", types.Integer() | types.Float():
-            return types.float32
-        case ("vector" | "either", VectorType()) | ("array", types.Array()):
-            return kind
-        case "buffer", types.Array() if kind.ndim == 1 and kind.dtype == types.float32:
-            return kind
-    return None
+def _splatted_vector(kinds: Sequence[Any]) -> VectorType:
+    number, width, _ = kinds
+    return VectorType(width.literal_value, number)
 
 
-@may_give_verdict  # on a call with the wrong arguments
-def _in_order(
-    parameters: inspect.Signature, args: tuple[types.Type, ...], keywords: dict[str, types.Type]
-) -> tuple[types.Type, ...]:
-    return parameters.bind(*args, **keywords).args
+def _converted_vector(kinds: Sequence[Any]) -> VectorType:
+    vector, dtype = kinds
+    return VectorType(vector.width, parse_dtype(dtype))
 
 
-def _declare(
-    function: Callable[..., object], roles: str, returns: types.Type | None = None
-) -> Callable[[Emitter], Emitter]:
-    """Tell Numba the role of each argument. The result is a vector of their width, unless `returns` is given.
+def _scratch_buffer(kinds: Sequence[Any]) -> BufferType:
+    return BufferType(dtype=lane_type(kinds[0]))
 
-    A simd word is lowered by the decorated function whatever its types. Python's own, such as `len` and the
-    operators, have other meanings too, so they also need a `lower_builtin` that names the types.
-    """
-    parameters = inspect.signature(function) if inspect.isfunction(function) else None
 
-    class SimdTemplate(AbstractTemplate):
-        prefer_literal = True  # so that a constant width arrives with its value
-
-        def generic(self, args: tuple[types.Type, ...], kws: dict[str, types.Type]) -> Signature | None:
-            if parameters:
-                args = _in_order(parameters, args, kws)
-            kinds = [_passed_as(role, kind) for role, kind in zip(roles.split(), args, strict=False)]
-            widths = {kind.width for kind in kinds if isinstance(kind, VectorType)}
-            widths |= {kind.literal_value for kind in kinds if isinstance(kind, types.IntegerLiteral)}
-            if None in kinds or len(widths) > 1 or (returns is None and not widths):
-                return None
-            result = VectorType(widths.pop()) if returns is None else returns
-            return signature(result, *kinds).replace(pysig=parameters)
-
-    def register(emit: Emitter) -> Emitter:
-        infer_global(function)(SimdTemplate)
-        if parameters:
-            lower_builtin(function, types.VarArg(types.Any))(emit)
-        return emit
-
-    return register
+def _total(kinds: Sequence[types.Type]) -> types.Type:
+    vector = _same_vector(kinds)
+    if vector.is_float:
+        return vector.dtype
+    return types.int64 if vector.is_signed else types.uint64
 
 
 def _lane_pointers(elements: Elements, start: Value, stride: Value, width: int) -> list[Value]:
@@ -142,14 +78,31 @@ def _lane_pointers(elements: Elements, start: Value, stride: Value, width: int) 
     return [elements.pointer([builder.add(start, builder.mul(stride, INT(lane)))]) for lane in range(width)]
 
 
-def _part_pointers(elements: Elements, start: Value, width: int) -> Iterator[Value]:
-    for kind in VectorType(width).parts:
+def _part_pointers(elements: Elements, start: Value, vector: VectorType) -> Iterator[Value]:
+    for kind in vector.parts:
         yield elements.builder.bitcast(elements.pointer([start]), kind.as_pointer())
         start = elements.builder.add(start, INT(kind.count))
 
 
-@_declare(simd.load, "buffer index width")
-@_declare(simd.gather, "buffer index index width")
+def _ways_to_move(elements: Elements, *, has_stride: bool) -> Iterator[bool]:
+    """True where a vector can move whole, and false where it must go lane by lane.
+
+    A view's stride may be known only as the code runs. Then this yields both, each inside its own branch.
+    """
+    if has_stride or elements.is_row_major:
+        yield not has_stride
+        return
+    builder = elements.builder
+    are_neighbours = builder.icmp_signed("==", elements.strides[0], INT(elements.itemsize))
+    with builder.if_else(are_neighbours) as (when_neighbours, when_apart):
+        with when_neighbours:
+            yield True
+        with when_apart:
+            yield False
+
+
+@declare(simd.load, "buffer index width", _loaded_vector)
+@declare(simd.gather, "buffer index index width", _loaded_vector)
 def _load(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
     elements = Elements(context, builder, sig.args[0], args[0])
     is_gather = len(args) == 4
@@ -157,85 +110,99 @@ def _load(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values)
     stride = args[2] if is_gather else INT(1)
     elements.check([start], is_write=False, stride=stride, width=width)
     elements.report([start], is_write=False, stride=stride, width=width)
-    if is_gather or not elements.is_contiguous:
-        lanes = [builder.load(pointer) for pointer in _lane_pointers(elements, start, stride, width)]
-        return _from_lanes(builder, lanes)
-    parts = [builder.load(pointer, align=FLOAT_BYTES) for pointer in _part_pointers(elements, start, width)]
-    return cgutils.make_anonymous_struct(builder, parts)
+
+    in_memory = VectorType(width, sig.args[0].dtype)
+    loaded = cgutils.alloca_once(builder, context.get_value_type(in_memory))
+    for is_whole in _ways_to_move(elements, has_stride=is_gather):
+        if is_whole:
+            pointers = _part_pointers(elements, start, in_memory)
+            parts = [builder.load(pointer, align=elements.itemsize) for pointer in pointers]
+            builder.store(cgutils.make_anonymous_struct(builder, parts), loaded)
+        else:
+            lanes = [builder.load(pointer) for pointer in _lane_pointers(elements, start, stride, width)]
+            builder.store(from_lanes(builder, lanes), loaded)
+    return converted(builder, builder.load(loaded), in_memory, sig.return_type.dtype)
 
 
-@_declare(simd.store, "buffer index vector", types.none)
-@_declare(simd.scatter, "buffer index index vector", types.none)
+@declare(simd.store, "buffer index vector", _nothing)
+@declare(simd.scatter, "buffer index index vector", _nothing)
 def _store(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
     elements = Elements(context, builder, sig.args[0], args[0])
     is_scatter = len(args) == 4
-    start, vector, width = args[1], args[-1], sig.args[-1].width
+    start, width = args[1], sig.args[-1].width
     stride = args[2] if is_scatter else INT(1)
     elements.check([start], is_write=True, stride=stride, width=width)
     elements.report([start], is_write=True, stride=stride, width=width)
-    if is_scatter or not elements.is_contiguous:
-        pairs = zip(_lanes(builder, vector), _lane_pointers(elements, start, stride, width), strict=True)
-    else:
-        pairs = zip(_parts(builder, vector), _part_pointers(elements, start, width), strict=True)
-    for value, pointer in pairs:
-        builder.store(value, pointer, align=FLOAT_BYTES)
+
+    in_memory = VectorType(width, sig.args[0].dtype)
+    vector = converted(builder, args[-1], sig.args[-1], in_memory.dtype)
+    for is_whole in _ways_to_move(elements, has_stride=is_scatter):
+        if is_whole:
+            pairs = zip(parts_of(builder, vector), _part_pointers(elements, start, in_memory), strict=True)
+        else:
+            pairs = zip(
+                lanes_of(builder, vector), _lane_pointers(elements, start, stride, width), strict=True
+            )
+        for value, pointer in pairs:
+            builder.store(value, pointer, align=elements.itemsize)
     return context.get_dummy_value()
 
 
-def _broadcast(builder: IRBuilder, value: Value, vector: VectorType) -> Value:
-    """A float in every lane. A value that is a vector already is left as it is."""
-    if value.type != FLOAT:
-        return value
-    (one,) = _parts(builder, _from_lanes(builder, [value]))
-    zeros = [llvm.Constant(llvm.VectorType(INT32, kind.count), None) for kind in vector.parts]
-    return cgutils.make_anonymous_struct(builder, [builder.shuffle_vector(one, one, mask) for mask in zeros])
-
-
-@_declare(simd.splat, "number width")
+@declare(simd.splat, "number width dtype", _splatted_vector)
 def _splat(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
-    return _broadcast(builder, args[0], sig.return_type)
+    return broadcast(builder, args[0], sig.return_type)
 
 
-@_declare(simd.fma, "vector vector vector")
+@declare(simd.convert, "vector dtype", _converted_vector)
+def _convert(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
+    return converted(builder, args[0], sig.args[0], sig.return_type.dtype)
+
+
+@declare(simd.fma, "vector vector vector", _same_vector)
 def _fma(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
-    def emit(*parts: Value) -> Value:
+    def emit(x: Value, y: Value, addend: Value) -> Value:
+        if not sig.return_type.is_float:
+            return builder.add(builder.mul(x, y), addend)
         # fmuladd fuses where the processor can. Plain fma would call a slow library routine where it cannot.
-        kind = parts[0].type
-        prototype = llvm.FunctionType(kind, [kind] * 3)
-        function = cgutils.get_or_insert_function(builder.module, prototype, f"llvm.fmuladd.v{kind.count}f32")
-        return builder.call(function, parts)
+        prototype = llvm.FunctionType(x.type, [x.type] * 3)
+        name = f"llvm.fmuladd.{name_in_llvm(x.type)}"
+        return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), [x, y, addend])
 
-    return _part_by_part(builder, emit, args)
-
-
-@_declare(simd.minimum, "vector vector")
-def _minimum(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
-    return _part_by_part(builder, lambda x, y: builder.select(builder.fcmp_ordered("<", x, y), x, y), args)
+    return part_by_part(builder, emit, args)
 
 
-@_declare(simd.maximum, "vector vector")
-def _maximum(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
-    return _part_by_part(builder, lambda x, y: builder.select(builder.fcmp_ordered(">", x, y), x, y), args)
+def _declare_choice(function: Callable[..., object], comparison: str) -> None:
+    @declare(function, "vector vector", _same_vector)
+    def emit(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
+        compare = builder.icmp_signed if sig.return_type.is_signed else builder.icmp_unsigned
+        if sig.return_type.is_float:
+            compare = builder.fcmp_ordered
+        return part_by_part(builder, lambda x, y: builder.select(compare(comparison, x, y), x, y), args)
 
 
-@_declare(operator.neg, "vector")
+_declare_choice(simd.minimum, "<")
+_declare_choice(simd.maximum, ">")
+
+
+@declare(operator.neg, "vector", _same_vector)
 @lower_builtin(operator.neg, VectorType)
 def _negate(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
-    return _part_by_part(builder, builder.fneg, args)
+    if sig.return_type.is_float:
+        return part_by_part(builder, builder.fneg, args)
+    return part_by_part(builder, lambda x: builder.sub(llvm.Constant(x.type, None), x), args)  # None is zeros
 
 
-@_declare(simd.lane_sum, "vector", types.float32)
+@declare(simd.lane_sum, "vector", _total)
 def _lane_sum(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
-    total, *rest = _lanes(builder, args[0])
-    for lane in rest:
-        total = builder.fadd(total, lane)
-    return total
+    add = builder.fadd if sig.args[0].is_float else builder.add
+    return reduce(add, lanes_of(builder, converted(builder, args[0], sig.args[0], sig.return_type)))
 
 
-@_declare(simd.prefetch, "buffer index", types.none)
+@declare(simd.prefetch, "buffer index", _nothing)
 def _prefetch(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
-    data = Elements(context, builder, sig.args[0], args[0]).array.data
-    pointer = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
+    elements = Elements(context, builder, sig.args[0], args[0])
+    first_byte = builder.bitcast(elements.array.data, cgutils.voidptr_t)
+    pointer = builder.gep(first_byte, [builder.mul(args[1], elements.strides[0])])  # which may be outside
     prototype = llvm.FunctionType(llvm.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
     function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")
     for_reading, into_every_level, is_data = INT32(0), INT32(3), INT32(1)
@@ -243,36 +210,39 @@ def _prefetch(context: CPUContext, builder: IRBuilder, sig: Signature, args: Val
     return context.get_dummy_value()
 
 
-@_declare(simd.scratch, "array index", BufferType())
+@declare(simd.scratch, "array index", _scratch_buffer)
 def _scratch(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
     size = args[1]
-    buffer = allocate(context, builder, BufferType(), [size])
-    data = Elements(context, builder, BufferType(), buffer).array.data
-    cgutils.memset(builder, data, builder.mul(size, INT(FLOAT_BYTES)), 0)
+    buffer = allocate(context, builder, sig.return_type, [size])
+    elements = Elements(context, builder, sig.return_type, buffer)
+    cgutils.memset(builder, elements.array.data, builder.mul(size, INT(elements.itemsize)), 0)
     return buffer
 
 
-def _declare_operator(function: Callable[..., object], instruction: Callable[..., Value]) -> None:
-    @_declare(function, "either either")
+def _declare_operator(function: Callable[..., object], on_floats: str, on_integers: str | None) -> None:
+    """The last two name the builder's methods."""
+
+    @declare(function, "either either", _same_vector if on_integers else _float_vector)
     @lower_builtin(function, VectorType, VectorType)
-    @lower_builtin(function, VectorType, types.float32)
-    @lower_builtin(function, types.float32, VectorType)
+    @lower_builtin(function, VectorType, types.Number)
+    @lower_builtin(function, types.Number, VectorType)
     def emit(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
-        vectors = [_broadcast(builder, operand, sig.return_type) for operand in args]
-        return _part_by_part(builder, lambda x, y: instruction(builder, x, y), vectors)
+        vectors = [broadcast(builder, operand, sig.return_type) for operand in args]
+        instruction = on_floats if sig.return_type.is_float else on_integers
+        return part_by_part(builder, getattr(builder, str(instruction)), vectors)
 
 
-for _plain, _in_place, _instruction in [
-    (operator.add, operator.iadd, IRBuilder.fadd),
-    (operator.sub, operator.isub, IRBuilder.fsub),
-    (operator.mul, operator.imul, IRBuilder.fmul),
-    (operator.truediv, operator.itruediv, IRBuilder.fdiv),
+for _plain, _in_place, _on_floats, _on_integers in [
+    (operator.add, operator.iadd, "fadd", "add"),
+    (operator.sub, operator.isub, "fsub", "sub"),
+    (operator.mul, operator.imul, "fmul", "mul"),
+    (operator.truediv, operator.itruediv, "fdiv", None),
 ]:
-    _declare_operator(_plain, _instruction)
-    _declare_operator(_in_place, _instruction)
+    _declare_operator(_plain, _on_floats, _on_integers)
+    _declare_operator(_in_place, _on_floats, _on_integers)
 
 
-@_declare(operator.getitem, "vector index", types.float32)
+@declare(operator.getitem, "vector index", lambda kinds: _same_vector(kinds).dtype)
 @lower_builtin(operator.getitem, VectorType, types.Integer)
 def _lane(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
     """Checked in every build, which costs nothing where the index is a constant."""
@@ -285,17 +255,17 @@ def _lane(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values)
         is_write=False,
         meminfo=INT(0),
         view_start=INT(0),
-        itemsize=FLOAT_BYTES,
+        itemsize=1,
         lane_stride=INT(1),
         index=[index],
         shape=[width],
-        strides=[INT(FLOAT_BYTES)],
+        strides=[INT(1)],
     )
-    lanes = cgutils.alloca_once_value(builder, cgutils.pack_array(builder, _lanes(builder, vector)))
+    lanes = cgutils.alloca_once_value(builder, cgutils.pack_array(builder, lanes_of(builder, vector)))
     return builder.load(builder.gep(lanes, [INT(0), index]))
 
 
-@_declare(len, "vector", types.int64)
+@declare(len, "vector", lambda kinds: types.int64)
 @lower_builtin(len, VectorType)
 def _width(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
     return INT(sig.args[0].width)

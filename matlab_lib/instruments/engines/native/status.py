@@ -9,7 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....errors import Shape
+from ....view import row_major
 from ...analysis.limits import MADE_AXES
+from ...analysis.memory import Extent
 
 WORD_BYTES = 8
 
@@ -17,7 +19,8 @@ WORD_BYTES = 8
 SHIFT = 0  # added to an element's real address, it gives its address in the cache model
 OWNER = 1  # the number under which the buffer's misses are counted: see Build.owner
 SELF = 2  # the first element's address. Memory that Numba allocated has no header, and so fails to match
-SHAPE = 3  # of a buffer that the kernel made: 32 bits for each axis, and -1 for an axis that it lacks
+IS_BY_COLUMNS = 3  # 1 if the kernel made it, and in column-major order
+SHAPE = 4  # of a buffer that the kernel made: 32 bits for each axis, and -1 for an axis that it lacks
 HEADER_WORDS = SHAPE + MADE_AXES // 2
 
 # Each build has one array of status words, whose address is a constant in its machine code.
@@ -45,7 +48,7 @@ class RecordedOverrun:
     shape: Shape  # of the view
     strides: Shape  # of the view, in elements
     owner: int
-    made_shape: Shape  # of the whole buffer, if the kernel made it
+    made: Extent  # of the whole buffer, if the kernel made it
 
 
 class StatusWords:
@@ -88,5 +91,12 @@ class StatusWords:
             shape=tuple(shape),
             strides=tuple(stride // itemsize for stride in strides),
             owner=int(header[OWNER]),
-            made_shape=tuple(length for length in header[SHAPE:].view(np.int32).tolist() if length >= 0),
+            made=_made_extent(header),
         )
+
+
+def _made_extent(header: np.ndarray) -> Extent:
+    shape = tuple(length for length in header[SHAPE:].view(np.int32).tolist() if length >= 0)
+    if header[IS_BY_COLUMNS]:
+        return Extent(shape, row_major(shape[::-1])[::-1])
+    return Extent(shape, row_major(shape))

@@ -23,13 +23,13 @@ from .emitting import INT
 from .instrumentation import AccessModel
 from .lowering import KernelLowering, Store
 from .reporting import leave_out
-from .simd_lowering import VectorType
+from .vectors import VectorType
 
 _LIMIT = "compiles, but the simulator cannot follow it in machine code. That is a limit of the simulator"
 # Calls that touch no element, or that report their own accesses, as the kernel's helpers ("") do.
 _NEED_NO_SWEEP = {"", adopt_array.__name__, *simd.__all__, *(maker.__name__ for maker in ARRAY_MAKERS)}
 _NEED_NO_SWEEP |= {"append", "enumerate", "len", "zip"}
-_NEED_NO_SWEEP |= {"asarray", "ravel", "reshape", "result_type", "shape", "transpose"}
+_NEED_NO_SWEEP |= {"ravel", "reshape", "result_type", "shape", "transpose"}
 _SWEPT = {"dot", "fill", "max", "mean", "min", "outer", "prod", "sum"}  # as ufuncs are: each operand once
 
 
@@ -64,11 +64,11 @@ class WatchingLowering(KernelLowering):
         if call.vararg:
             operands.append(call.vararg)
         kinds = [self.typeof(operand.name) for operand in operands]
-        is_contiguous_already = name == "ascontiguousarray" and getattr(kinds[1], "layout", "") == "C"
-        if name in _NEED_NO_SWEEP or is_contiguous_already:
+        is_same_buffer = name == "asarray" and isinstance(result, BufferType)
+        if name in _NEED_NO_SWEEP or is_same_buffer:
             return
         if not any("buffer(" in str(kind) for kind in kinds):  # a type's name shows one in a tuple too
-            if _is_float_array(result) and any(isinstance(kind, types.List) for kind in kinds):
+            if self.is_array_of_data(result) and any(isinstance(kind, types.List) for kind in kinds):
                 leave_out(self.builder, "unfollowed")
             return
         has_buffers = self.sweep(operands, is_write=name == "fill")
@@ -85,7 +85,9 @@ class WatchingLowering(KernelLowering):
                 self.cannot_follow()
             else:
                 self.watch_store_to_view(store)
-        elif _is_float_array(target) or (isinstance(target, types.Array) and self.elements(store.value)):
+        elif self.is_array_of_data(target) or (
+            isinstance(target, types.Array) and self.elements(store.value)
+        ):
             self.sweep([store.value], is_write=False)
             leave_out(self.builder, "unfollowed")
         super().store_by_numba(store)
@@ -150,12 +152,12 @@ class WatchingLowering(KernelLowering):
     def registers_filled(self, kind: types.Type, value: Value) -> Value | None:
         """None if the value holds no data. All the items of a list are taken to be as large as its first."""
         builder = self.builder
-        if isinstance(kind, types.Float):
+        if self.may_be_data(kind):
             return INT(1)
         if isinstance(kind, VectorType):
             return INT(math.ceil(kind.width / REGISTER_LANES))
         if isinstance(kind, types.DictType):
-            if isinstance(kind.value_type, types.Float | VectorType | types.List):
+            if self.may_be_data(kind.value_type) or isinstance(kind.value_type, VectorType | types.List):
                 return self.context.compile_internal(builder, _length, types.int64(kind), [value])
             return None
         if not isinstance(kind, types.List):
@@ -168,9 +170,15 @@ class WatchingLowering(KernelLowering):
                 builder.store(builder.mul(per_item, items.size), total)
         return None if per_item is None else builder.load(total)
 
+    def may_be_data(self, kind: types.Type) -> bool:
+        """A float may, and so may an integer in a function that has a buffer of them."""
+        if isinstance(kind, types.Integer):
+            buffers = [each for each in self.fndesc.typemap.values() if isinstance(each, BufferType)]
+            return any(isinstance(buffer.dtype, types.Integer) for buffer in buffers)
+        return isinstance(kind, types.Float)
 
-def _is_float_array(kind: types.Type) -> bool:
-    return isinstance(kind, types.Array) and kind.dtype in types.real_domain
+    def is_array_of_data(self, kind: types.Type) -> bool:
+        return isinstance(kind, types.Array) and self.may_be_data(kind.dtype)
 
 
 def _length(container: dict[object, object]) -> int:

@@ -9,17 +9,19 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from ....elements import ELEMENT_TYPES
 from ....errors import BoundsError, Shape, not_whole
 from ...analysis import source
-from ...analysis.memory import Memory, overrun, scratch_name
+from ...analysis.memory import Extent, Memory, is_by_columns, overrun, scratch_name
 from .run_state import RunState
-from .tracking import NUMBERS
+from .tracking import INTEGERS, NUMBERS, plain
 from .wrapped_array import WrappedArray, rewrap, unwrap
 
 IS_FLAT = "is flat, so it takes one index: row * row_length + column"
-_INTEGERS = (int, np.integer)
 _FLOATS = (float, np.floating)
+_STRIDED = {"load": "gather", "store": "scatter"}
 
 
 class CheckedArray(WrappedArray):
@@ -112,16 +114,17 @@ class CheckedArray(WrappedArray):
         self.real_view[indices] = lanes
         self._report_lanes(kind, indices)
 
-    def scratch(self, size: int) -> "CheckedArray":
-        return new_scratch(self._state, np.zeros(size, np.float32))
+    def scratch(self, size: int, dtype: np.dtype) -> "CheckedArray":
+        return new_scratch(self._state, np.zeros(size, dtype))
 
     def overrun(self, index: Shape, is_write: bool) -> BoundsError:
-        whole_shape = self.memory.view.shape
-        shape = self.real_view.shape
-        return overrun(self.name, whole_shape, self._start, shape, self._strides, index, is_write)
+        whole, view = Extent.of(self.memory.view), Extent.of(self.real_view)
+        return overrun(self.name, whole, self._start, view, index, is_write)
 
     def _report_lanes(self, kind: str, indices: list[int]) -> None:
         state = self._state
+        if self._step != 1 and len(indices) > 1:  # neighbours along this axis are apart in memory
+            kind = _STRIDED.get(kind, kind)
         if state.probe:
             state.probe.accessed(kind, self.memory, [self._start + index * self._step for index in indices])
         state.widest_vector = max(state.widest_vector, len(indices))
@@ -137,11 +140,22 @@ class CheckedArray(WrappedArray):
         return [number.item() for number in self]
 
     def copy(self, order: str = "C") -> Any:
-        if order == "F" or self.ndim == 0:
-            return self._call_numpy("copy", np.ndarray.copy, (self, order), {})
-        copied = new_scratch(self._state, self.real_view.copy())
+        return self.astype(self.real_view.dtype, order)
+
+    def astype(self, dtype: DTypeLike, order: Any = "K", *more: Any, **options: Any) -> Any:
+        """A counted copy. It is read and written in the order in which the copy lies."""
+        view = self.real_view
+        if self.ndim == 0 or np.dtype(dtype) not in ELEMENT_TYPES:
+            return self._call_numpy("astype", np.ndarray.astype, (self, dtype, order, *more), options)
+        array = view.astype(dtype, order, *more, **options)
+        if array is view:
+            return self
+        if order in ("A", "K"):
+            array = np.asarray(array, order="F" if is_by_columns(view) else "C")
+        copied = new_scratch(self._state, array)
         if probe := self._state.probe:
-            for target, offset in enumerate(self._offsets().ravel().tolist()):
+            sources = self._offsets().ravel("F" if is_by_columns(array) else "C")
+            for target, offset in enumerate(sources.tolist()):
                 probe.accessed("read", self.memory, (offset,))
                 probe.accessed("write", copied.memory, (target,))
         return copied
@@ -167,7 +181,7 @@ class CheckedArray(WrappedArray):
             if type(i) is type(j) is int and 0 <= i < shape[0] and 0 <= j < shape[1]:
                 return self._start + i * self._strides[0] + j * self._strides[1]
 
-        parts = index if type(index) is tuple else (index,)
+        parts = tuple(map(plain, index if type(index) is tuple else (index,)))  # data can be an index
         is_element = len(parts) == self.ndim
         offset = self._start
         axis = 0
@@ -176,7 +190,7 @@ class CheckedArray(WrappedArray):
                 offset += part * self._strides[axis]
                 axis += 1
                 continue
-            if not isinstance(part, _INTEGERS):
+            if not isinstance(part, INTEGERS):
                 is_element = False
             if part is ...:  # the parts after it belong to the last axes
                 axis = self.ndim - sum(later is not None for later in parts[position + 1 :])
@@ -247,9 +261,11 @@ CheckedArray.__name__ = "ndarray"  # Python's own error messages show this name
 
 
 def new_scratch(state: RunState, array: np.ndarray, *, is_blank: bool = False) -> CheckedArray:
-    """Add a row-major array that the kernel has just made to the buffers of the run."""
+    """Add an array that the kernel has just made, by rows or by columns, to the buffers of the run."""
     name = scratch_name(source.place(*source.running_line()), state.argument_names)
-    memory = Memory(name, array.reshape(-1), array.shape, is_shaped=True, is_scratch=True, is_blank=is_blank)
+    strides = Extent.of(array).strides if is_by_columns(array) else None
+    values = array.ravel("A")  # in the order in which they lie
+    memory = Memory(name, values, array.shape, strides, is_shaped=True, is_scratch=True, is_blank=is_blank)
     if state.probe:
         state.probe.allocated(memory)
     return CheckedArray(memory, state, memory.view)
@@ -257,7 +273,7 @@ def new_scratch(state: RunState, array: np.ndarray, *, is_blank: bool = False) -
 
 def _index_to_report(parts: Sequence[Any], axis: int, outside: int) -> Shape:
     """An index as whole numbers, for an error. It ends at the bad axis if it has slices, which become 0."""
-    if all(isinstance(part, _INTEGERS) for part in parts):
+    if all(isinstance(part, INTEGERS) for part in parts):
         return tuple(map(operator.index, parts))
-    before = [int(part) if isinstance(part, _INTEGERS) else 0 for part in parts[:axis]]
+    before = [int(part) if isinstance(part, INTEGERS) else 0 for part in parts[:axis]]
     return (*before, outside)

@@ -20,6 +20,7 @@ from ....machine import memory_in_use
 from ....simd import Vector
 from ... import interrupts
 from ...analysis import limits, source
+from ...analysis.arguments import TypeRules
 from ..probe import Stop
 from .run_state import RunState
 
@@ -189,7 +190,7 @@ class _TraceRestarter:
 
 def call_guarded(call: Callable[[], Result], name: str, max_lines: int, seconds: float) -> Result:
     """What `call` returns, if it ends within these limits and that on memory. Its accesses go unchecked."""
-    state = RunState(probe=None, argument_names=[], output=None)
+    state = RunState(probe=None, argument_names=[], output=None, rules=TypeRules())
     return Guard(name, max_lines, seconds, state).call(call)
 
 

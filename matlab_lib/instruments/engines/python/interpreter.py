@@ -13,7 +13,7 @@ from io import StringIO
 import numpy as np
 
 from .... import simd
-from ....errors import BoundsError, KernelError, LimitError, OutOfMemory
+from ....errors import BoundsError, KernelError, LimitError, OutOfMemory, index_advice
 from ...analysis import source
 from ...analysis.arguments import Argument, Arguments
 from ...analysis.copies import Copier
@@ -47,7 +47,9 @@ def interpret(program: Program, arguments: Arguments, plan: InPython, probe: Pro
             with warnings.catch_warnings(action="error", category=DeprecationWarning):
                 outcome = _run(program, arguments, plan, probe, has_real_arrays=True)
         except Exception:  # the mistake is the kernel's, and the first error describes it better
-            raise _with_advice(error) from None
+            error = _with_advice(error)
+            error.add_note(f"  {place}")
+            raise error from None
         if probe:
             probe.left_out.append(LeftOut("everything", place))
         return outcome
@@ -63,10 +65,10 @@ def _run(
             probe.allocated(memory)
     names = [memory.name for memory in arguments.memories]
     if has_real_arrays:
-        state = RunState(None, names, StringIO())  # the first attempt has done the printing
+        state = RunState(None, names, StringIO(), arguments.rules)  # the first attempt has done the printing
         state.has_real_arrays = True
     else:
-        state = RunState(probe, names, plan.output)
+        state = RunState(probe, names, plan.output, arguments.rules)
 
     copier = Copier(replacements.substitute, detached=False)
     screen = sys.stdout
@@ -103,6 +105,7 @@ def _call_copy(
     """What a copy of the kernel returns, and how many lines it ran."""
     current_run.set(state)
     simd.listener.set(state.computed if state.tracks_data else None)
+    simd.lanes_keep_type.set(state.rules.lanes_keep_type)
     np.seterr(all="ignore")  # as machine code does, make inf and NaN in silence
     function = copier.kernel(program.kernel)
     values = [_as_passed(value, state) for value in arguments.values]
@@ -122,7 +125,7 @@ def _with_advice(error: Exception) -> Exception:
     if isinstance(error, IndexError) and "invalid index to scalar" in str(error):
         advice = f"that is one index too many. A buffer {IS_FLAT}"
     elif isinstance(error, TypeError) and "float" in str(error) and "as an integer" in str(error):
-        advice = f"{error}. Divide with //, not /, or use int()"
+        advice = f"{error}. {index_advice(is_data='numpy.' in str(error))}"
     else:
         return error
     return TypeError(advice).with_traceback(error.__traceback__)

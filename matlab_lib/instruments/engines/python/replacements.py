@@ -1,7 +1,7 @@
 """What some well-known names mean inside a kernel that runs in Python.
 
 `prange` reports its iterations, `print` is cut short, `np.zeros` and its like make checked arrays, and `exit`
-and `input` are refused. If data is tracked, `float`, `int` and the `math` functions keep track of it too.
+and `input` are refused. If data is tracked, the number types and the `math` functions keep track of it too.
 """
 
 import math
@@ -13,16 +13,17 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .... import simd
+from ....elements import ELEMENT_TYPES, FLOAT32, FLOAT64
 from ....errors import KernelError, Place
 from ....inputs import require_within
 from ....parallel import MODELLED_THREADS, is_prange
 from ...analysis import source
 from ...analysis.limits import MADE_AXES, PRINTED_LINES
-from ...analysis.memory import ARRAY_MAKERS
+from ...analysis.memory import ARRAY_MAKERS, blank_value, is_by_columns
 from ..probe import Iteration, Probe, Stop
 from .checked_array import CheckedArray, new_scratch
 from .run_state import RunState, current_run
-from .tracking import TrackedNumber, plain
+from .tracking import INTEGERS, TrackedNumber, plain
 
 _PRINTED_CHARACTERS = 2000
 _ENDS = "would end the notebook's process. A kernel ends with return"
@@ -92,24 +93,29 @@ def _argument(args: Sequence[object], options: Mapping[str, object], position: i
 
 
 def _making_scratch(function: Callable[..., np.ndarray]) -> Callable[..., object]:
-    """`np.zeros` and its like make a buffer of the run, in float32 unless they are told otherwise."""
+    """`np.zeros` and its like make a buffer of the run. If the call gives no type, the run's rules do."""
     is_like = function.__name__.endswith("_like")
     is_blank = function.__name__.startswith("empty")
     dtype_position = 2 if function.__name__.startswith("full") else 1
 
     def make(*args: object, **options: object) -> object:
+        state = current_run.get()
         args = tuple(arg.real_view if type(arg) is CheckedArray else plain(arg) for arg in args)
         if not is_like:
             _require_small_enough(args[0] if args else options.get("shape"))
         array = function(*args, **options)
-        is_float = array.dtype in (np.float32, np.float64)
-        if not is_float or not 0 < array.ndim <= MADE_AXES or "order" in options:
+        if array.ndim == 0:
+            return array
+        if array.dtype not in ELEMENT_TYPES or array.ndim > MADE_AXES:
+            state.leave_out("unmodelled")
             return array
         has_own_dtype = is_like or _argument(args, options, dtype_position, "dtype") is not None
-        array = np.ascontiguousarray(array, array.dtype if has_own_dtype else np.float32)
+        is_narrowed = state.rules.makes_float32 and array.dtype == FLOAT64 and not has_own_dtype
+        model = args[0] if is_like and args and "order" not in options else array
+        order: Any = "F" if isinstance(model, np.ndarray) and is_by_columns(model) else "C"
+        array = np.asarray(array, FLOAT32 if is_narrowed else None, order)
         if is_blank:
-            array.fill(np.nan)  # real leftovers are often zeros, which would let a mistake pass by luck
-        state = current_run.get()
+            array.fill(blank_value(array.dtype))
         return array if state.has_real_arrays else new_scratch(state, array, is_blank=is_blank)
 
     return make
@@ -122,19 +128,23 @@ def _require_small_enough(shape: Any) -> None:
         require_within(size, simd.MAX_SCRATCH, "a kernel makes arrays with a size of")
 
 
-def _keeping_checked(function: Callable[..., np.ndarray], *, always_copies: bool) -> Callable[..., object]:
-    """`np.asarray` and its like keep a checked array checked, unless its element type must change."""
+def _keeping_checked(
+    function: Callable[..., np.ndarray], order: str, *, always_copies: bool = False
+) -> Callable[..., object]:
+    """`np.asarray` and its like give a checked array back, or a counted copy where NumPy would copy."""
 
-    def convert(*args: object, **options: object) -> object:
-        is_simple_call = 1 <= len(args) <= 2 and options.keys() <= {"dtype"}
-        if not is_simple_call or type(args[0]) is not CheckedArray:
+    def convert(*args: object, **options: Any) -> object:
+        most_args = 1 if function is np.copy else 2  # its second is not a type
+        is_simple_call = 1 <= len(args) <= most_args and options.keys() <= {"dtype", "order", "copy"}
+        if not is_simple_call or type(args[0]) is not CheckedArray or options.get("copy") is False:
             return function(*args, **options)
+        function(np.zeros(1), *args[1:], **options)  # so that NumPy refuses what it does not take
         array = args[0]
         dtype = _argument(args, options, 1, "dtype")
-        if dtype is not None and np.dtype(dtype) != array.real_view.dtype:
-            return function(*args, **options)
-        needs_packing = function is np.ascontiguousarray and not array.real_view.flags.c_contiguous
-        return array.copy() if always_copies or needs_packing else array
+        dtype = array.real_view.dtype if dtype is None else dtype
+        return array.astype(
+            dtype, options.get("order") or order, copy=bool(options.get("copy", always_copies))
+        )
 
     return convert
 
@@ -155,7 +165,7 @@ def _tracking_math(function: Callable[..., object]) -> Callable[..., object]:
 
 
 class _IntFromData(int):
-    """What `int()` makes of data. It is most often an index, but the product of two is work on data."""
+    """What `int()` makes of a float. It is most often an index, but the product of two is work on data."""
 
     def __mul__(self, other: int) -> int:
         if type(other) is not _IntFromData:
@@ -166,7 +176,7 @@ class _IntFromData(int):
 
 
 class _TrackingType(type):
-    """Stands for `int`, `float` or a NumPy float type, except that what it makes of data is still tracked.
+    """Stands for `int`, `float` or a NumPy number type, except that what it makes of data is still tracked.
 
     A function would do for `float(x)`, but kernels also write `isinstance(x, float)` and `dtype=float`. So
     each replacement is a class, and this is their metaclass.
@@ -177,8 +187,9 @@ class _TrackingType(type):
     def __call__(cls, *args: object, **options: object) -> object:
         value = args[0] if args else None
         if isinstance(value, TrackedNumber):
-            convert = _IntFromData if cls.real is int else cls.real
-            return current_run.get().track(convert(value.plain))
+            if cls.real is int and not isinstance(value.plain, INTEGERS):
+                return _IntFromData(value.plain)
+            return current_run.get().tracked(cls.real(value.plain))
         is_numeral = isinstance(value, str) and any(map(str.isdigit, value))
         if is_numeral and current_run.get().has_formatted_data:  # as in `float(str(x))`
             current_run.get().leave_out("unfollowed")
@@ -200,16 +211,18 @@ class _TrackingType(type):
         return getattr(cls.real, name)
 
 
+_REAL_TYPES: list[type] = [int, float, *(dtype.type for dtype in ELEMENT_TYPES)]
 # Both tables go by `id`, since the values that a kernel names need not be hashable.
 _NUMBER_TYPES = {
     id(real): _TrackingType(real.__name__, (), {"real": real, "dtype": np.dtype(real)})
-    for real in (int, float, np.float32, np.float64)
+    for real in _REAL_TYPES
 }
 _FUNCTIONS: dict[int, Callable[..., object]] = {
     id(print): _print,
-    id(np.asarray): _keeping_checked(np.asarray, always_copies=False),
-    id(np.ascontiguousarray): _keeping_checked(np.ascontiguousarray, always_copies=False),
-    id(np.array): _keeping_checked(np.array, always_copies=True),
-    id(np.copy): _keeping_checked(np.copy, always_copies=True),
+    id(np.asarray): _keeping_checked(np.asarray, "K"),
+    id(np.ascontiguousarray): _keeping_checked(np.ascontiguousarray, "C"),
+    id(np.asfortranarray): _keeping_checked(np.asfortranarray, "F"),
+    id(np.array): _keeping_checked(np.array, "K", always_copies=True),
+    id(np.copy): _keeping_checked(np.copy, "K", always_copies=True),
     **{id(function): _making_scratch(function) for function in ARRAY_MAKERS},
 }

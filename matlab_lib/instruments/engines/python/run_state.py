@@ -10,19 +10,23 @@ import numpy as np
 
 from ....simd import Vector
 from ...analysis import source
+from ...analysis.arguments import TypeRules
 from ...analysis.limits import REGISTER_LANES, REGISTERS
 from ..probe import LeftOut, Probe
 from .tracking import TrackedNumber
 
-_FLOATS = (np.floating, float)
+_DATA = (np.number, float)  # Python's own integers are indices, unless `tracked` says otherwise
 _FREE_VECTORS = 16  # up to this many vectors are taken to fit in registers, however wide they are
 
 
 class RunState:
-    def __init__(self, probe: Probe | None, argument_names: list[str], output: StringIO | None) -> None:
+    def __init__(
+        self, probe: Probe | None, argument_names: list[str], output: StringIO | None, rules: TypeRules
+    ) -> None:
         self.probe = probe  # None once the run is over, since a kernel may keep its arrays
         self.argument_names = argument_names
         self.output = output  # where the kernel prints, if not to the screen
+        self.rules = rules
         self.is_muted = False  # it has printed all that will be shown
         self.is_in_parallel_loop = False
         self.has_formatted_data = False  # it has turned data into text, from which it might read it back
@@ -34,18 +38,20 @@ class RunState:
         self.tracks_data = probe is not None and probe.follows_data
         self.number_class: type[TrackedNumber] = TrackedNumber
         if self.tracks_data:
-            # Python's own error messages show this class's name.
+            # Python's own error messages show this class's name. Where types are asked for, it has several.
+            name = "number" if rules.lanes_keep_type else "float32"
             members = {"__slots__": (), "tracker": self, "probe": probe}
-            self.number_class = type("float32", (TrackedNumber,), members)
+            self.number_class = type(name, (TrackedNumber,), members)
         self._number_references = getrefcount(self.number_class)
         self._vector_references = getrefcount(Vector)
         # While the two classes have no more references than this in all, `exceeds_registers` is false.
         self.few_references = self._number_references + self._vector_references + _FREE_VECTORS
 
     def track(self, value: object) -> object:
-        """`value` as a tracked number, if it is a float and this run tracks data."""
-        if not self.tracks_data or not isinstance(value, _FLOATS):
-            return value
+        """`value` as a tracked number, if it is a float or a NumPy integer, and this run tracks data."""
+        return self.tracked(value) if self.tracks_data and isinstance(value, _DATA) else value
+
+    def tracked(self, value: object) -> TrackedNumber:
         number = self.number_class()
         number.plain = value
         return number

@@ -14,7 +14,16 @@ from numpy.typing import DTypeLike
 from ..probe import Probe
 
 NUMBERS = (np.number, float, int, np.bool_)
-_DESCRIPTIONS = {"dtype", "is_integer", "ndim", "shape", "size"}  # attributes that give no data away
+INTEGERS = (int, np.integer)
+_DESCRIPTIONS = {
+    "dtype",
+    "is_integer",
+    "itemsize",
+    "nbytes",
+    "ndim",
+    "shape",
+    "size",
+}  # attributes that give no data away
 
 
 class DataTracker(Protocol):
@@ -23,6 +32,7 @@ class DataTracker(Protocol):
     has_formatted_data: bool
 
     def track(self, value: object) -> object: ...
+    def tracked(self, value: object) -> object: ...
     def computed(self, kind: str, operands: tuple[object, ...], result: object) -> object: ...
     def leave_out(self, kind: str) -> None: ...
 
@@ -51,6 +61,12 @@ class TrackedNumber:
         self.tracker.leave_out("unfollowed")
         return float(self.plain)
 
+    def __int__(self) -> int:
+        """The kernel's own `int` is replaced, so this is NumPy or C, which is taking the number away."""
+        if isinstance(self.plain, INTEGERS):
+            self.tracker.leave_out("unfollowed")
+        return int(self.plain)
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         self.tracker.leave_out("unfollowed")
         return np.asarray(self.plain, dtype)
@@ -60,11 +76,14 @@ class TrackedNumber:
             return NotImplemented  # one is a CheckedArray, which NumPy will ask next
         operands = tuple(map(plain, inputs))
         result = getattr(ufunc, method)(*operands, **options)
-        if isinstance(result, np.floating):
+        if isinstance(result, np.number):
             return self.tracker.computed(ufunc.__name__, operands, result)
         if not isinstance(result, np.bool_):
             self.tracker.leave_out("whole arrays")
         return result
+
+    def __divmod__(self, other: object) -> tuple[object, object]:
+        return operator.floordiv(self, other), operator.mod(self, other)
 
     def __pow__(self, power: float) -> object:
         if plain(power) == 2:
@@ -89,7 +108,10 @@ class TrackedNumber:
         return format(self)
 
     def item(self) -> object:
-        return self.tracker.track(float(self.plain))
+        return self.tracker.tracked(self.plain.item() if isinstance(self.plain, np.generic) else self.plain)
+
+    def astype(self, dtype: DTypeLike) -> object:
+        return self.tracker.track(self.plain.astype(dtype))
 
     def _forwarded(self, name: str) -> object:
         attribute = getattr(self.plain, name)
@@ -141,20 +163,28 @@ def _untracked(function: Callable[..., object]) -> Callable[..., object]:
 
 def _uncounted(function: Callable[..., object]) -> Callable[..., object]:
     """A method that gives data, by an operation that no count includes."""
-    return lambda self, *args: self.tracker.track(function(self.plain, *args))
+
+    def method(self: TrackedNumber, *args: object) -> object:
+        self.probe.evaluating(function, (self.plain, *args))
+        result = function(self.plain, *args)
+        return self.tracker.tracked(result) if isinstance(self.plain, int) else self.tracker.track(result)
+
+    return method
 
 
 def _add_operators() -> None:
     kinds = {"add": "add", "sub": "subtract", "mul": "multiply"}
     kinds |= dict.fromkeys(["truediv", "floordiv", "mod"], "divide")
+    kinds |= {name: name for name in ("and", "or", "xor", "lshift", "rshift")}
     for name, kind in kinds.items():
-        setattr(TrackedNumber, f"__{name}__", _counted(kind, getattr(operator, name), is_reflected=False))
-        setattr(TrackedNumber, f"__r{name}__", _counted(kind, getattr(operator, name), is_reflected=True))
-    for name in ("lt", "le", "eq", "ne", "ge", "gt", "getitem"):
+        function = getattr(operator, f"__{name}__")
+        setattr(TrackedNumber, f"__{name}__", _counted(kind, function, is_reflected=False))
+        setattr(TrackedNumber, f"__r{name}__", _counted(kind, function, is_reflected=True))
+    for name in ("lt", "le", "eq", "ne", "ge", "gt", "getitem", "index"):
         setattr(TrackedNumber, f"__{name}__", _untracked(getattr(operator, name)))
-    for conversion in (bool, int, hash):
+    for conversion in (bool, hash):
         setattr(TrackedNumber, f"__{conversion.__name__}__", _untracked(conversion))
-    for function in (operator.neg, operator.pos, abs, round):
+    for function in (operator.neg, operator.pos, operator.invert, abs, round):
         setattr(TrackedNumber, f"__{function.__name__}__", _uncounted(function))
 
 

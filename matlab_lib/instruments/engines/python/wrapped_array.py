@@ -94,6 +94,8 @@ class WrappedArray(np.lib.mixins.NDArrayOperatorsMixin):
         if probe is None or name in _DESCRIPTIONS:
             return rewrap(function(*args, **options), inputs + outputs)
 
+        if name in _PRODUCTS | _ARITHMETIC:
+            probe.evaluating(function, args[:2])
         # A function such as `sort` writes to an input, which only a comparison can show.
         before = [array.real_view.tobytes() for array in inputs]
         result = rewrap(function(*args, **options), inputs + outputs)

@@ -2,24 +2,27 @@
 
 Small shapes run in Python, which can say the most about a failure. The rest run as machine code, for speed.
 A failure there is run again in Python if it is small enough, and Python then has the last word.
+
+Integers are the exception, since NumPy wraps them where Numba widens them. A task that has any is run in both
+engines wherever there is time, and a kernel must be right in both.
 """
 
 import io
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
 
-from ....errors import CompileError, KernelError, OutOfTime, Shape, TooManySteps, WorkerCrashed
+from ....errors import CompileError, KernelError, LimitError, OutOfTime, TooManySteps, WorkerCrashed
 from ... import engines
-from ...analysis import limits
+from ...analysis import limits, source
 from ...analysis.arguments import Arguments
 from ...analysis.forms import Job
 from ...analysis.memory import Memory
 from ...analysis.program import Program
 from ...probes.races import RaceFinder
+from ...probes.wrapping import Wrap, WrapFinder
 from ...probes.write_tracker import WriteTracker
 from .. import tasks
 from ..cases import Case, Numbers, case_of, is_small
@@ -41,15 +44,19 @@ class Trial:
     """One run of a kernel on one case."""
 
     case: Case
-    buffers: list[Memory]  # as the kernel left them, or as it got them if it raised. The last is its answer
+    buffers: dict[str, Memory]  # by the task's names: as the kernel left them, or got them if it raised
     returned: object = None
     error: Exception | None = None
     printed: str = ""
     writes: WriteTracker | None = None  # which source line wrote each element, if that was followed
 
     @property
+    def output(self) -> Memory:
+        return self.buffers[self.case.task.output]
+
+    @property
     def actual(self) -> np.ndarray:
-        return self.buffers[-1].array
+        return self.output.array
 
     @cached_property
     def wrong(self) -> np.ndarray:
@@ -62,7 +69,10 @@ class Trial:
     @cached_property
     def changed_input(self) -> tuple[Memory, int] | None:
         """The buffer and offset of the first element of an input that is not as it was."""
-        for memory, before in zip(self.buffers[:-1], self.case.inputs, strict=False):
+        for name, memory in self.buffers.items():
+            if memory is self.output:
+                continue
+            before = self.case.named_inputs[name]
             offsets = np.flatnonzero((memory.array != before) & ~np.isnan(before))
             if len(offsets):
                 return memory, int(offsets[0])
@@ -90,14 +100,14 @@ class Checker:
     @property
     def returns(self) -> bool:
         """Whether the kernel gives its answer back, and is given no output to store it in."""
-        return len(self.task.buffers) - 1 not in self.binding.order
+        return _output_position(self.task) not in self.binding.order
 
     def can_explain(self, sizes: Sizes) -> bool:
         """Whether a failure at these sizes is small enough to run again in Python."""
         return self.task.work(sizes) <= limits.EXPLAINED_TERMS
 
     def arguments(self, case: Case) -> Arguments:
-        return self.binding.arguments(case.args, output=len(self.task.buffers) - 1)
+        return self.binding.arguments(case.args, output=_output_position(self.task))
 
     def first_failure(self) -> Trial | None:
         """None if it is right on every shape tried, or if the search ended early with a `race_warning`."""
@@ -105,8 +115,8 @@ class Checker:
         large = [sizes for sizes in task.shapes if not is_small(task, sizes)]
         is_worth_compiling = sum(map(task.work, large)) > _WORTH_COMPILING
         for sizes in task.shapes:
-            is_compiled = is_worth_compiling and sizes in large and not self.compile_error
-            if trial := self._failure_at(sizes, is_compiled):
+            wants_compiling = task.has_integers or (is_worth_compiling and sizes in large)
+            if trial := self._failure_at(sizes, is_compiled=wants_compiling and not self.compile_error):
                 return trial
             if self.race_warning:
                 return None
@@ -155,8 +165,10 @@ class Checker:
         if isinstance(trial.error, CompileError):
             self.compile_error = trial.error
             return self.in_python(case)
-        if not trial.failed or isinstance(trial.error, TooManySteps | OutOfTime):
+        if isinstance(trial.error, TooManySteps | OutOfTime):
             return trial
+        if not trial.failed:
+            return self.in_python(case) if self._needs_both_engines(case.sizes) else trial
 
         # The optional shapes are far larger than those before them, so a much smaller one may fail too.
         # After a crash, though, each further try would need a new worker.
@@ -166,6 +178,8 @@ class Checker:
             return trial
         again = self.in_python(trial.case, WriteTracker())
         if not again.failed:
+            if self.first_wrap(trial.case):  # it is right only because NumPy wraps
+                return trial
             how = "gives other values"
             if trial.error:
                 how = f"raises {type(trial.error).__name__}: {trial.error}"
@@ -173,6 +187,25 @@ class Checker:
                 f"{self.program.name} is right in Python, but its machine code {how}"
             )
         return again
+
+    def _needs_both_engines(self, sizes: Sizes) -> bool:
+        has_time = sizes not in self.task._optional_shapes or self._python_has_time_for(sizes)
+        return self.task.has_integers and self.can_explain(sizes) and has_time
+
+    def first_wrap(self, case: Case) -> Wrap | None:
+        """Where its arithmetic on integers first wraps round in Python, if it does."""
+        if not self.can_explain(case.sizes):
+            return None
+        finder = WrapFinder()
+        plan = engines.InPython(limits.CHECK_SECONDS, _max_steps(case), io.StringIO())
+        try:
+            engines.run(self.program, self.arguments(case), plan, finder)
+        except (KernelError, LimitError):  # the finder stops the run at the first, and so may a limit
+            pass
+        except Exception as error:  # a mistake of the kernel's own, which its trial has met already
+            if source.failing_place(error) is None:
+                raise
+        return finder.wrap
 
     def _shrunk(self, trial: Trial) -> Trial:
         """A smaller case that fails too, found by lowering one size after another."""
@@ -205,34 +238,41 @@ class Checker:
 
     def trial(self, case: Case, plan: engines.Plan, writes: WriteTracker | None = None) -> Trial:
         arguments = self.arguments(case)
-        shape = case.expected.shape
         try:
             outcome = engines.run(self.program, arguments, plan, writes)
         except Exception as error:  # whatever a reader's kernel raises is a result, for the report to show
-            return Trial(case, self._with_answer(arguments.memories, shape), error=error, writes=writes)
+            return Trial(case, self._by_name(arguments.memories, case), error=error, writes=writes)
 
         self.race_warning = self.race_warning or outcome.race_warning
         if isinstance(writes, RaceFinder):
             self.race_warning = self.race_warning or writes.race_warning
         try:
-            answer = outcome.answer(arguments, shape)
+            answer = outcome.answer(arguments, case.expected.shape, self.task.dtype(self.task.output))
         except KernelError as error:  # it returned something that is no answer
-            buffers = self._with_answer(outcome.memories, shape)
+            buffers = self._by_name(outcome.memories, case)
             return Trial(case, buffers, outcome.returned, error, writes=writes)
 
         if outcome.lines and not is_small(self.task, case.sizes):
             self._python_lines += outcome.lines
             self._python_work += self.task.work(case.sizes)
-        buffers = outcome.memories
+        buffers = self._by_name(outcome.memories, case)
         if self.returns:
-            buffers = [*buffers, _returned_buffer(outcome, answer)]
+            buffers[self.task.output] = _returned_buffer(outcome, answer)
         return Trial(case, buffers, outcome.returned, writes=writes)
 
-    def _with_answer(self, buffers: list[Memory], shape: Shape) -> list[Memory]:
-        """For a run that gave no answer: zeros stand in for the one that it should have returned."""
-        if not self.returns:
-            return buffers
-        return [*buffers, Memory("result", np.zeros(math.prod(shape), np.float32), shape, is_shaped=True)]
+    def _by_name(self, memories: list[Memory], case: Case) -> dict[str, Memory]:
+        """The arguments by the task's names. Zeros stand in for an answer that is to be returned."""
+        task = self.task
+        names = [task.parameters[at] for at in self.binding.order]
+        buffers = dict(zip([name for name in names if name in task.arrays], memories, strict=True))
+        if self.returns:
+            zeros = np.zeros(case.expected.size, task.dtype(task.output))
+            buffers[task.output] = Memory("result", zeros, case.expected.shape, is_shaped=True)
+        return buffers
+
+
+def _output_position(task: Task) -> int:
+    return task.parameters.index(task.output)
 
 
 def _returned_buffer(outcome: engines.Outcome, answer: np.ndarray) -> Memory:
@@ -247,8 +287,14 @@ def _returned_buffer(outcome: engines.Outcome, answer: np.ndarray) -> Memory:
 def _example_job(task: Task) -> Job:
     """Arguments by which to choose the kernel's form. With a size of 1, a wrong form might work by luck."""
     sizes = next((sizes for sizes in task.shapes if 1 not in sizes), task.shapes[0])
-    arrays = [np.ones(shape) for shape in task.buffer_shapes(sizes)]
-    return Job([*arrays, *sizes], task.sizes.split(), has_output=len(arrays) > 1)
+    operands: list[object] = []
+    for name, entry in task.buffers.items():
+        if isinstance(entry, str):
+            operands.append(np.ones(task.shape_of(name, sizes), task.dtype(name)))
+        else:
+            operands.append(entry(1))
+    output = None if task.is_in_place else _output_position(task)
+    return Job([*operands, *sizes], task.sizes.split(), output, dtype=None, rules=task.rules)
 
 
 def _max_steps(case: Case) -> int:

@@ -7,16 +7,19 @@ match is no accident. One that depends on a width must also predict no failure w
 
 import ast
 import copy
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import wraps
 from itertools import permutations
 
 import numpy as np
 
+from ....elements import is_integer
 from ....errors import BoundsError, KernelError, LimitError, ShapeError
 from ...analysis import limits, source
 from ...probes.write_tracker import WriteTracker
-from ..cases import Numbers, case_of, is_small
+from ..cases import Case, Numbers, case_of, is_small
 from ..task import Formula, Sizes, Task, checked_sizes
 from .checker import Checker, Trial
 from .mistakes import NEVER_WRITTEN, NoAnswer, clues, ruled_out, written
@@ -34,7 +37,7 @@ def likely_cause(checker: Checker, failure: Trial) -> str:
     checker = copy.copy(checker)
     checker.task = _raising_no_answer(checker.task)
     failure = replace(failure, case=replace(failure.case, task=checker.task))
-    for finder in _parameter_order, _repeated_rows, _blank_memory, _from_results, _mixed_indices:
+    for finder in _parameter_order, _repeated_rows, _blank_memory, _from_results, _wrapping, _mixed_indices:
         with suppress(NoAnswer, ShapeError, LimitError):  # the task does not cover what this finder tries
             if cause := finder(checker, failure):
                 return cause
@@ -45,9 +48,10 @@ def _raising_no_answer(task: Task) -> Task:
     """The same task, except that an error in one of its own functions can be told from a bug of ours."""
 
     def guarded(formula: Formula, *, gives_several: bool = False) -> Formula:
-        def ask(*inputs: np.ndarray) -> object:
+        @wraps(formula)  # by which a tolerance is seen to take `dtype`
+        def ask(*inputs: object, **options: object) -> object:
             try:
-                result = formula(*inputs)
+                result = formula(*inputs, **options)
                 return [np.asarray(x, float) for x in result] if gives_several else np.asarray(result, float)
             except Exception as error:
                 raise NoAnswer from error
@@ -111,15 +115,41 @@ def _repeated_rows(checker: Checker, failure: Trial) -> str:
 
 
 def _blank_memory(checker: Checker, failure: Trial) -> str:
-    """The engines fill what np.empty makes with NaN, so a sum that starts from it ends as NaN."""
-    blank_read = failure.writes.blank_read if failure.writes else None
-    if failure.error or not blank_read or not np.isnan(failure.actual).any():
+    """The engines fill what np.empty makes with NaN, so a sum that starts from it ends as NaN.
+
+    Integers have no NaN, so for them the read is all the evidence that there is.
+    """
+    if not (failure.writes and failure.writes.blank_read):
         return ""
-    name, place = blank_read
+    memory, place = failure.writes.blank_read
+    if not is_integer(memory.dtype) and (failure.error or not np.isnan(failure.actual).any()):
+        return ""
     return (
-        f"{name} comes from np.empty, and line {place.line} reads it before it is written. "
+        f"{memory.name} comes from np.empty, and line {place.line} reads it before it is written. "
         "Use np.zeros for a sum."
     )
+
+
+def _wrapping(checker: Checker, failure: Trial) -> str:
+    """An integer has outgrown its type."""
+    if isinstance(failure.error, OverflowError) and "Python integer" in str(failure.error):
+        return (
+            "A number does not fit an integer's type. NumPy refuses that, where Numba widens or wraps.\n"
+            "  Widen first, as in np.int32(x[k]) * 300, and store only what fits."
+        )
+    wrap = checker.first_wrap(failure.case) if checker.task.has_integers else None
+    if wrap is None:
+        return ""
+    wider = "np.int32" if wrap.dtype.itemsize < 4 and abs(wrap.exact) < 2**31 else "np.int64"
+    if wrap.is_in_lanes:
+        advice = f"Widen the lanes first, with simd.convert(v, {wider})."
+    else:
+        advice = (
+            "NumPy keeps the narrow type, where Numba widens single numbers.\n"
+            f"  Widen first, as in {wider}(x) * y, total = {wider}(0) or row.astype({wider})."
+        )
+    fact = f"{wrap.exact:,} does not fit {wrap.dtype}, and wraps round to {wrap.wrapped:,}."
+    return f"{fact}\n  {wrap.place}\n  {advice}"
 
 
 def _mixed_indices(checker: Checker, failure: Trial) -> str:
@@ -193,8 +223,8 @@ def _common_clue(checker: Checker, trials: list[Trial]) -> str:
 
 
 def _precision(checker: Checker, failure: Trial, failed: list[Trial]) -> str:
-    """For a kernel that is exact on small whole numbers."""
-    if not checker.can_explain(failure.case.sizes):
+    """For a kernel that is exact on small whole numbers. Where there are integers, so is one that wraps."""
+    if checker.task.has_integers or not checker.can_explain(failure.case.sizes):
         return ""
     small_shapes = _small_shapes(checker)
     if any(_fails(checker, sizes, Numbers.WHOLE) for sizes in {*small_shapes, failure.case.sizes}):
@@ -203,7 +233,8 @@ def _precision(checker: Checker, failure: Trial, failed: list[Trial]) -> str:
     if all(_is_rounding(checker, trial) for trial in [failure, *failed, *spread] if trial.failed):
         return ROUNDING
     if len(failed) > 2:
-        return "It is right on small whole numbers only. Is something rounded, or kept in less than float32?"
+        dtype = checker.task.float_type
+        return f"It is right on small whole numbers only. Is something rounded, or kept in less than {dtype}?"
     return ""
 
 
@@ -213,13 +244,18 @@ def _is_rounding(checker: Checker, trial: Trial) -> bool:
     The same entries must also be wrong when the inputs are scaled by a power of two, which rounding ignores.
     """
     case = trial.case
-    largest = max(abs(x).max(initial=0) for x in case.inputs)
-    worst_case = replace(case, inputs=[np.full_like(x, largest) for x in case.inputs])
+    largest = max(np.max(abs(x), initial=0) for x in case.inputs)
+    worst_case = _with_arrays(case, lambda x: np.full_like(x, largest))
     at_most = 16 * worst_case.allowed.max(initial=0)
     if trial.error or trial.changed_input or not (abs(trial.actual - case.expected) <= at_most).all():
         return False
-    scaled = checker.quickly(replace(case, inputs=[x * 2.0**20 for x in case.inputs]))
+    scaled = checker.quickly(_with_arrays(case, lambda x: x * 2.0**20))
     return not scaled.error and np.array_equal(scaled.wrong, trial.wrong)
+
+
+def _with_arrays(case: Case, change: Callable[[np.ndarray], np.ndarray]) -> Case:
+    """The case with a change to each input that is not a single number."""
+    return replace(case, inputs=[change(x) if isinstance(x, np.ndarray) else x for x in case.inputs])
 
 
 def _ceiling(failure: Trial) -> str:
@@ -240,7 +276,7 @@ def _failure_past_an_edge(
     Given `summed_size`, the sizes that are not the output's are held at that.
     """
     task = checker.task
-    *_, output_axes = task.buffers.values()
+    output_axes = task.arrays[task.output]
 
     def sizes_at(side: int) -> Sizes:
         others = summed_size or side
@@ -286,7 +322,7 @@ def _looks_like_a_starter(checker: Checker) -> bool:
 
 
 def _nothing_stored(checker: Checker, trial: Trial) -> str:
-    out = trial.buffers[-1].name
+    out = trial.output.name
     if not checker.returns and _is_a_result(trial.returned):
         return (
             "It returns a result but stores nothing. "

@@ -59,7 +59,7 @@ def ruled_out(trial: Trial) -> set[str]:
 
 def written(trial: Trial) -> np.ndarray | None:
     """Which entries of the answer were written, if that is known."""
-    output = trial.buffers[-1]
+    output = trial.output
     if not (trial.writes and trial.writes.has_followed(output)):
         return None
     flags = [trial.writes.has_written(output, offset) for offset in range(trial.actual.size)]
@@ -68,7 +68,7 @@ def written(trial: Trial) -> np.ndarray | None:
 
 def _fits(trial: Trial, prediction: np.ndarray) -> bool:
     """The prediction is what the kernel gave, and is not just the right answer again."""
-    slack = 1e-5 * (abs(trial.actual) + math.sqrt(max(trial.case.sizes, default=1)))  # for rounding
+    slack = 1e-5 * (abs(trial.actual.astype(float)) + math.sqrt(max(trial.case.sizes, default=1)))  # rounding
     is_wrong = (abs(trial.case.expected - prediction) > 10 * slack).any()
     return bool(is_wrong and (abs(trial.actual - prediction) <= slack).all())
 
@@ -88,21 +88,21 @@ def _task_mistakes(trial: Trial) -> Iterator[Clue]:
 def _never_written(trial: Trial) -> Iterator[Clue]:
     known = written(trial)
     if known is not None and (trial.wrong & ~known).any():
-        yield Clue(NEVER_WRITTEN, f"Some entries of {trial.buffers[-1].name} are never written.")
+        yield Clue(NEVER_WRITTEN, f"Some entries of {trial.output.name} are never written.")
 
 
 def _wrong_offsets(trial: Trial) -> Iterator[Clue]:
     """Mistakes in finding an element of a matrix."""
-    for n, (memory, text) in enumerate(zip(trial.buffers, trial.case.task.buffers.values(), strict=True)):
-        axes = text.split()
+    for buffer, memory in trial.buffers.items():
+        axes = trial.case.task.arrays[buffer].split()
         if len(memory.shape) == len(axes) == 2:
             finder = _swapped_indices if memory.is_shaped else _wrong_row_length
-            yield from finder(trial, n, height=axes[0], width=axes[1])
+            yield from finder(trial, buffer, height=axes[0], width=axes[1])
 
 
-def _swapped_indices(trial: Trial, n: int, height: str, width: str) -> Iterator[Clue]:
-    """For the nth buffer, which the kernel gets with two indices. Its axes have these names."""
-    memory = trial.buffers[n]
+def _swapped_indices(trial: Trial, buffer: str, height: str, width: str) -> Iterator[Clue]:
+    """For a buffer that the kernel gets with two indices. Its axes have these names."""
+    memory = trial.buffers[buffer]
     name, (rows, columns) = memory.name, memory.shape
     sentence = f"{name} has its indices the wrong way round. It is {height} x {width}: {name}[row, column]."
     overrun = _overrun_index(trial, memory)
@@ -111,13 +111,13 @@ def _swapped_indices(trial: Trial, n: int, height: str, width: str) -> Iterator[
             yield Clue(sentence, "")
     elif not trial.error and rows == columns:  # any other shape would have overrun
         row, column = np.indices(memory.shape)
-        if _comes_of_offsets(trial, n, column * rows + row):
+        if _comes_of_offsets(trial, buffer, column * rows + row):
             yield Clue(sentence, sentence)
 
 
-def _wrong_row_length(trial: Trial, n: int, height: str, width: str) -> Iterator[Clue]:
-    """For the nth buffer, which the kernel gets flat. Each of the task's sizes is tried as a row's length."""
-    memory = trial.buffers[n]
+def _wrong_row_length(trial: Trial, buffer: str, height: str, width: str) -> Iterator[Clue]:
+    """For a buffer that the kernel gets flat. Each of the task's sizes is tried as a row's length."""
+    memory = trial.buffers[buffer]
     name = memory.name
     rule = f"{name} is {height} x {width}, so an element is at {name}[row * {width} + column]."
     row, column = np.indices(memory.shape)
@@ -131,7 +131,7 @@ def _wrong_row_length(trial: Trial, n: int, height: str, width: str) -> Iterator
             if offsets.max(initial=-1) >= offsets.size:
                 if overrun is not None and overrun in offsets:
                     yield Clue(sentence + size_name, "")
-            elif not trial.error and _comes_of_offsets(trial, n, offsets):
+            elif not trial.error and _comes_of_offsets(trial, buffer, offsets):
                 yield Clue(sentence + size_name, sentence)
 
 
@@ -140,16 +140,15 @@ def _overrun_index(trial: Trial, memory: Memory) -> int | tuple[int, ...] | None
     return error.index if isinstance(error, BoundsError) and error.buffer == memory.name else None
 
 
-def _comes_of_offsets(trial: Trial, n: int, offsets: np.ndarray) -> bool:
-    """Whether the result is what comes of using these offsets for the elements of the nth buffer."""
+def _comes_of_offsets(trial: Trial, buffer: str, offsets: np.ndarray) -> bool:
+    """Whether the result is what comes of using these offsets for the elements of a buffer."""
     case = trial.case
-    is_input = n < len(trial.buffers) - 1
-    if is_input:
+    if buffer != case.task.output:
         if case.task.prepare:  # misread, its inputs would not be valid ones
             return False
-        misread = list(case.inputs)
-        misread[n] = misread[n].take(offsets)
-        return _fits(trial, replace(case, inputs=misread).expected)
+        misread = case.named_inputs
+        misread[buffer] = misread[buffer].take(offsets)
+        return _fits(trial, replace(case, inputs=list(misread.values())).expected)
     added = np.zeros(offsets.shape)
     np.add.at(added.reshape(-1), offsets, case.expected)
     stored = np.zeros(offsets.shape)
@@ -164,7 +163,8 @@ def _wrong_widths(trial: Trial) -> Iterator[Clue]:
 def _width_predictions(trial: Trial) -> Iterator[tuple[Clue, np.ndarray]]:
     """Each mistake in a remainder loop or a block, at each likely width, with the result that it gives."""
     expected = trial.case.expected
-    *_, output_axes = trial.case.task.buffers.values()
+    task = trial.case.task
+    output_axes = task.arrays[task.output]
     indices: tuple[np.ndarray, ...] = np.indices(expected.shape, sparse=True)
     sums = _partial_sums(trial)
     for width in _WIDTHS:
@@ -203,11 +203,12 @@ def _remainders_from_zero(name: str, size: int, width: int) -> Iterator[tuple[Cl
 def _partial_sums(trial: Trial) -> _Sums | None:
     """None unless the answer is a sum over one size. Each term is the task's answer on one slice of it."""
     case, task = trial.case, trial.case.task
-    *input_axes, output_axes = (text.split() for text in task.buffers.values())
+    input_axes = [task.arrays.get(name, "").split() for name in task.inputs]
+    output_axes = task.arrays[task.output].split()
     summed = [name for name in task.sizes.split() if name not in output_axes]
-    if len(summed) != 1 or not input_axes or not all(summed[0] in axes for axes in input_axes):
+    if len(summed) != 1 or not all(summed[0] in axes for axes in input_axes):
         return None
-    if [x.shape for x in case.inputs] != task.buffer_shapes(case.sizes)[:-1]:
+    if [x.shape for x in case.inputs] != [task.shape_of(name, case.sizes) for name in task.inputs]:
         return None
     name = summed[0]
     terms = [0 * case.expected]
@@ -230,7 +231,7 @@ def _wrong_sums(trial: Trial) -> Iterator[Clue]:
     if any(_fits(trial, totals) for totals in _running_totals(expected)):
         yield Clue("reset", "Each entry includes the ones before it. Is the sum set to zero for every entry?")
     if _is_stored_over(trial, sums):
-        name = trial.buffers[-1].name
+        name = trial.output.name
         sentence = f"A vector is stored over the sums that {name} held. Load them, add, and then store."
         yield Clue("stored", sentence)
     if _fits(trial, partial[1]) or _fits(trial, expected - partial[K - 1]):
@@ -263,7 +264,7 @@ def _is_stored_over(trial: Trial, sums: _Sums) -> bool:
     """Whether the entries that a vector was stored over, unread, are those that lost their first terms."""
     if not trial.writes:
         return False
-    output, expected = trial.buffers[-1], trial.case.expected
+    output, expected = trial.output, trial.case.expected
     flags = [trial.writes.overwritten[output, offset] > 0 for offset in range(expected.size)]
     is_lost = np.reshape(flags, expected.shape)
     predictions = (expected - is_lost * sums.partial[n] for n in range(1, sums.terms))

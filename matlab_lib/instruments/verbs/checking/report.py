@@ -3,7 +3,10 @@
 import textwrap
 from dataclasses import dataclass
 
+import numpy as np
+
 from .... import lazy
+from ....elements import FLOAT32
 from ....errors import BoundsError, KernelError, NoCompiler, PlacedError
 from ...analysis import limits, source
 from ...engines import summarise_left_out
@@ -96,7 +99,7 @@ def stopped_at_limit(checker: Checker, trial: Trial) -> Report:
 def wrong(checker: Checker, trial: Trial, cause: str) -> Report:
     name, sizes = checker.program.name, trial.case.sizes
     if cause == STILL_A_STARTER or isinstance(trial.error, NotImplementedError):
-        does = "returns nothing" if checker.returns else f"writes nothing to {trial.buffers[-1].name}"
+        does = "returns nothing" if checker.returns else f"writes nothing to {trial.output.name}"
         return Report(False, f"{name} {does} yet. Fill it in and run it again.", sizes)
 
     verdict = "rounds more than check allows" if cause == ROUNDING else "is wrong"
@@ -108,7 +111,8 @@ def wrong(checker: Checker, trial: Trial, cause: str) -> Report:
         if len(printed) > limits.PRINTED_LINES:
             lines.append("  ...")
     if cause:
-        shown = cause if len(cause) <= _LONGEST_CAUSE else cause.replace(". ", ".\n  ")
+        has_own_lines = "\n" in cause
+        shown = cause if has_own_lines or len(cause) <= _LONGEST_CAUSE else cause.replace(". ", ".\n  ")
         lines.append(f"Likely cause: {shown}")
     return Report(False, "\n".join(lines), sizes, cause, len(checker.passed))
 
@@ -130,14 +134,17 @@ def _wrong_value_lines(trial: Trial) -> list[str]:
         memory, offset = trial.changed_input
         lines = [f"It changes {memory.element(offset)}, and {memory.name} is an input."]
     else:
-        case, memory = trial.case, trial.buffers[-1]
+        case, memory = trial.case, trial.output
         offset = int(trial.wrong.argmax())
         actual, expected = trial.actual.flat[offset], case.expected.flat[offset]
         allowed = case.allowed.flat[offset]
-        fact = f"{memory.element(offset)} should be {expected:.8g} but is {actual:.8g}."
+        digits = 8 if case.task.dtype(case.task.output) == FLOAT32 else 17
+        fact = f"{memory.element(offset)} should be {expected:.{digits}g} but is {actual:.{digits}g}."
         if allowed and abs(actual - expected) < 0.01 * abs(expected):  # close enough to be taken for rounding
             fact += f" Rounding explains a difference of {allowed:.1e} at most."
-        inputs = {buffer.name: x for buffer, x in zip(trial.buffers, case.inputs, strict=False)}
+        inputs = {}
+        for name, value in case.named_inputs.items():  # an array goes by the kernel's name for it
+            inputs[trial.buffers[name].name if name in trial.buffers else name] = np.asarray(value)
         tables = lazy.display.comparison(inputs, memory.name, case.expected, trial.actual, trial.wrong)
         lines = ["", *tables, "", fact]
     if trial.writes and trial.writes.has_followed(memory):

@@ -36,6 +36,7 @@ from .values import (
     as_whole,
     attribute_of,
     built_in_result,
+    dense_strides,
     in_any_iteration,
     known,
 )
@@ -113,13 +114,20 @@ class Prover:
             misfit = f"[{index.low}, {index.high}] for an index of {name} does not fit an axis of {size}"
         self.first_misfit = self.first_misfit or f"The interval {misfit}.{self.where()}"
 
-    def allocate(self, sizes: Value) -> BufferView:
+    def allocate(self, sizes: Value, *, by_columns: bool = False) -> BufferView:
         sizes = sizes if isinstance(sizes, tuple) else (sizes,)
         shape = tuple(max(as_exact(size, "a size"), 0) for size in sizes)
         made_at = source.place(self._current.function.__code__, self._current.line)
         buffer = BufferView.whole(scratch_name(made_at, self._argument_names), shape, math.prod(shape))
         self.reached.setdefault(buffer.allocation, range(0))
-        return buffer
+        return replace(buffer, strides=dense_strides(shape, by_columns))
+
+    def copied(self, buffer: BufferView, *, by_columns: bool) -> BufferView:
+        copy = self.allocate(known(buffer.shape), by_columns=by_columns)
+        if 0 not in buffer.shape:
+            for each in buffer, copy:
+                self.access(each, tuple(between(0, size - 1) for size in buffer.shape))
+        return copy
 
     # Statements
 
@@ -264,9 +272,12 @@ class Prover:
                 if self.value(callee) is sum:  # sum(term for name in over)
                     return self.summed(term, name, over)
             case ast.Call(callee, parts, keywords) if all(keyword.arg for keyword in keywords):
+                function = self.value(callee)
+                if parts and isinstance(parts[0], ast.List) and function in ARRAY_MAKERS:  # np.zeros([M, N])
+                    parts = [ast.Tuple(parts[0].elts), *parts[1:]]
                 args = self.positional(parts)
                 named = {str(keyword.arg): self.value(keyword.value) for keyword in keywords}
-                return self.call(self.value(callee), args, named)
+                return self.call(function, args, named)
         raise CannotFollow(_IN_WORDS.get(type(node)) or ast.unparse(node))
 
     def lookup(self, name: str) -> Value:
@@ -315,9 +326,15 @@ class Prover:
             return self.method(function.buffer, function.name, args)
         maker = next((maker for maker in ARRAY_MAKERS if maker is function), None)
         if maker and args and keywords.keys() <= {"dtype"} and self._calls:
-            if maker.__name__.endswith("_like") and isinstance(args[0], BufferView):
-                return self.allocate(known(args[0].shape))
-            return self.allocate(args[0])
+            if not maker.__name__.endswith("_like"):
+                return self.allocate(args[0])
+            if isinstance(args[0], BufferView):
+                return self.allocate(known(args[0].shape), by_columns=args[0].is_by_columns)
+        if function in (np.ascontiguousarray, np.asfortranarray) and len(args) == 1 and not keywords:
+            (buffer,), by_columns = args, function is np.asfortranarray
+            if isinstance(buffer, BufferView):
+                is_so_already = buffer.is_stored(by_columns=by_columns)
+                return buffer if is_so_already else self.copied(buffer, by_columns=by_columns)
         if isinstance(function, FunctionType):
             parameters = _bind(function, args, keywords)
             if function in _SIMD_WORDS and self._calls:
@@ -344,13 +361,13 @@ class Prover:
         return NONE if returned is None else returned
 
     def method(self, buffer: BufferView, name: str, args: list[Value]) -> BufferView:
-        """`copy`, `ravel` or `reshape`."""
+        """`astype`, `copy`, `ravel` or `reshape`."""
         if name == "copy" and not args:
-            copied = self.allocate(known(buffer.shape))
-            if 0 not in buffer.shape:
-                for each in buffer, copied:
-                    self.access(each, tuple(between(0, size - 1) for size in buffer.shape))
-            return copied
+            return self.copied(buffer, by_columns=False)
+        if name == "astype" and len(args) == 1:
+            return self.copied(buffer, by_columns=buffer.is_by_columns)
+        if name in ("astype", "copy"):
+            raise CannotFollow(f"this call to {name}")
         sizes = args[0] if len(args) == 1 and isinstance(args[0], tuple) else args
         asked = [as_exact(size, "a size") for size in sizes] if args else [-1]
         count = math.prod(buffer.shape)
@@ -366,7 +383,7 @@ class Prover:
             return NONE
         if word == "scratch" and isinstance(given["like"], BufferView):
             return self.allocate(given["size"])
-        *_, vector = given.values()  # a word that takes no width takes a vector last
+        *_, vector = (value for name, value in given.items() if name != "dtype")  # unless it takes a width
         if "width" in given:
             vector = SomeVector(as_exact(given["width"], "a width"))
         if not (isinstance(vector, SomeVector) and 0 < vector.width <= simd.MAX_WIDTH):

@@ -13,13 +13,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....elements import ELEMENT_TYPES
 from ....errors import Shape
-from ....inputs import as_float32
+from ....inputs import as_type
 from ....parallel import is_prange
 from ....products import Operand
 from ....view import row_major
+from ...analysis.conversion import kept_strides
 from ...analysis.copies import undecorated
-from ...analysis.memory import ARRAY_MAKERS
+from ...analysis.forms import Binding
+from ...analysis.memory import ARRAY_MAKERS, span
 from .intervals import Interval, larger, smaller
 
 
@@ -57,6 +60,19 @@ class BufferView:
     def whole(cls, name: str, shape: Shape, size: int) -> "BufferView":
         return cls(Allocation(name, size), shape, row_major(shape), Interval(0))
 
+    def is_stored(self, *, by_columns: bool) -> bool:
+        """Whether it lies in that order, with no padding."""
+        axes = zip(self.shape, self.strides, dense_strides(self.shape, by_columns), strict=True)
+        return all(size <= 1 or stride == dense for size, stride, dense in axes)
+
+    @property
+    def is_by_columns(self) -> bool:
+        return self.is_stored(by_columns=True) and not self.is_stored(by_columns=False)
+
+
+def dense_strides(shape: Shape, by_columns: bool) -> Shape:
+    return row_major(shape[::-1])[::-1] if by_columns else row_major(shape)
+
 
 @dataclass(frozen=True)
 class Method:
@@ -92,20 +108,27 @@ UNSET = Opaque("has no single value here")
 # Functions from numbers to a number.
 _MATHEMATICS = [f for name, f in vars(math).items() if callable(f) and name not in ("frexp", "modf")]
 _MATHEMATICS += [f for f in vars(np).values() if isinstance(f, np.ufunc) and f.nout == 1 and not f.signature]
+_NUMBER_TYPES = [dtype.type for dtype in ELEMENT_TYPES]
 _BUILT_IN: list[object] = [range, reversed, len, min, max, sum, divmod, abs, int, float, print]
-_BUILT_IN += [np.float32, np.float64, np.asarray, np.result_type, np.shape, *ARRAY_MAKERS, *_MATHEMATICS]
+_BUILT_IN += [np.asarray, np.ascontiguousarray, np.asfortranarray, np.result_type, np.shape]
+_BUILT_IN += [*_NUMBER_TYPES, *ARRAY_MAKERS, *_MATHEMATICS]
 
 _EXACT_OPERATORS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
 _DIVISIONS = {ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod}
 _VECTOR_OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div)
 
 
-def from_argument(name: str, value: object, is_shaped: bool) -> Value:
+def from_argument(name: str, binding: Binding) -> Value:
+    """An array is not converted, since only its shape and its layout matter."""
+    value = binding.given[name]
     if isinstance(value, Real):
         return known(int(value) if isinstance(value, Integral) else float(value))
-    array = value if isinstance(value, np.ndarray) else as_float32(value, name)
+    dtype = binding.job.dtype
+    array = value if isinstance(value, np.ndarray) and dtype is not None else as_type(value, dtype, name)
+    if name not in binding.flat_names and (strides := kept_strides(value)):
+        return BufferView(Allocation(name, span(array.shape, strides)), array.shape, strides, Interval(0))
     size = array.size + (len(value.pad) if isinstance(value, Operand) else 0)
-    return BufferView.whole(name, array.shape if is_shaped and array.ndim > 1 else (size,), size)
+    return BufferView.whole(name, array.shape if binding.is_shaped and array.ndim > 1 else (size,), size)
 
 
 def known(real: object) -> Value:
@@ -115,6 +138,8 @@ def known(real: object) -> Value:
         return _in_64_bits(Interval(int(value)))  # type: ignore[arg-type]
     if type(value) in (float, np.float32, np.float64):
         return SomeNumber()
+    if isinstance(value, np.dtype):
+        return known(value.type)
     if type(value) is tuple:
         return tuple(map(known, value))
     if type(value) in (FunctionType, ModuleType, partial) or any(value is each for each in _BUILT_IN):
@@ -131,7 +156,7 @@ def attribute_of(owner: Value, name: str) -> Value | None:
         return known(vars(owner)[name]) if name in vars(owner) else Opaque("is not defined")
     if not isinstance(owner, BufferView):
         return None
-    if name in ("copy", "ravel", "reshape"):
+    if name in ("astype", "copy", "ravel", "reshape"):
         return Method(owner, name)
     if name == "T":
         return replace(owner, shape=owner.shape[::-1], strides=owner.strides[::-1])
@@ -220,7 +245,7 @@ def built_in_result(function: Callable[..., object], args: list[Value]) -> Value
                 return others[0]
             intervals = [value for value in args if isinstance(value, Interval)]
             return reduce(smaller if function is min else larger, intervals)
-        case "abs" | "int" | "float" | "float32" | "float64", [x]:
+        case name, [x] if name in ("abs", "int", "float") or function in _NUMBER_TYPES:
             return as_number(x)
     raise CannotFollow(f"this call to {function.__name__}")
 
