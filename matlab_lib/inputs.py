@@ -48,7 +48,7 @@ def _converted(array: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
     """Floats may be rounded. Any other change to a value is an error."""
     if is_integer(dtype) and array.dtype != bool:
         bounds = np.iinfo(dtype)
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             fits = (bounds.min <= array) & (array < bounds.max + 1) & (array % 1 == 0)
         if not fits.all():
             raise ValueError(

@@ -258,6 +258,7 @@ def _mixed_types(name: str, first: np.dtype, second: np.dtype) -> TypeError:
         message += ". Loads give float32 lanes, unless a verb's dtype= or a task asks for other types"
     elif FLOAT32 in (first, second):
         message += ". A splat is float32 unless it is told otherwise, as in simd.splat(0, width, dtype)"
+        message += ". So are the library's vector kernels, as in kernels.packed(dtype=np.float64)"
     return TypeError(message)
 
 

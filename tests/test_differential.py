@@ -139,6 +139,10 @@ class TypedWriter(Writer):
         self.types["c"] = self.pick("float32", "float64", "int16", "int32", "int64")
         self.layouts = [self.pick(*LAYOUTS) for _ in "abc"]
 
+    def index(self):
+        """Mostly inside, since a kernel here has many accesses."""
+        return super().index() if self.random.random() < 0.4 else self.pick("0", "1", *self.loops)
+
     def row(self, name):
         return name + self.pick("[{}]", "[{}, :]", "[:, {}]", ".T[{}]").format(self.index())
 

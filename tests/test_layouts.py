@@ -211,3 +211,42 @@ def test_the_player_draws_each_element_at_its_share_of_a_cache_line():
     places = script.board.places
     assert [place.per_line for place in places] == [16, 4, 2]
     assert len({place.per_line * place.strip_cell for place in places}) == 1
+
+
+@pytest.mark.sample(every=3)
+@pytest.mark.parametrize(
+    "copy", ["B[:, 0:32].astype(np.float64)", "np.copy(B[:, 0:32])", "np.ones_like(B[:, 0:32])"]
+)
+def test_a_copy_of_a_slice_by_columns_is_simulated_as_numpy_lays_it_out(copy):
+    kernel = typed(f"""
+        def kernel(B):
+            P = {copy}
+            s = 0.0
+            for again in range(30):
+                for j in range(32):
+                    for i in range(32):
+                        s += P[i, j]
+            return s
+    """)
+    B, cache = np.ones((64, 32), np.float32).T, ml.Cache(1024, 64)
+    assert ml.simulate(kernel, B, cache=cache) == simulated_in(PYTHON, kernel, B, cache=cache)
+    assert simulated_in(MACHINE, kernel, B.copy(), cache=cache) == simulated_in(
+        PYTHON, kernel, B.copy(), cache=cache
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("return np.copy(A.T).reshape(-1)[1]", "reshape.. differs from NumPy's"),
+        ("for Z in (A, B):\n        Z[0, 0] = 1", "only with row-major arguments"),
+    ],
+)
+def test_what_a_layout_stops_from_compiling_is_named(line, words):
+    with pytest.raises(ml.KernelError, match=words):
+        run_in(MACHINE, typed(f"def kernel(A, B):\n    A[0, 0] = 2\n    {line}"), ONES, ONES.T)
+
+
+def test_a_proof_has_no_note_on_an_array_that_stands_for_a_shape():
+    huge = np.broadcast_to(0.0, (1000, 1000))
+    assert ml.prove_bounds(ml.kernels.ijk, huge, huge, huge, 1000, 1000, 1000).notes == ()

@@ -7,6 +7,7 @@ import pytest
 from helpers import typed
 
 import matlab_lib as ml
+from matlab_lib.instruments.analysis import limits
 
 GEMM = ml.Task(
     {"alpha": float, "beta": float, "C": "M N", "A": "M K", "B": "K N"},
@@ -233,6 +234,7 @@ def test_a_tolerance_is_given_the_type_only_if_it_takes_one():
         ({"updates": "alpha"}, ValueError, "updates names 'alpha'"),
         ({"dtypes": {"D": np.int8}}, ValueError, "dtypes names 'D'"),
         ({"dtypes": {"A": np.float16}}, TypeError, "the type of A is float16, which is not modelled"),
+        ({"tolerance": 1e-5}, TypeError, "tolerance must be a function of the inputs, not 1e-05"),
         ({"dtypes": np.int8}, TypeError, "dtypes gives the types of arrays by name"),
         ({"buffers": {"alpha": 2.0, "C": "M N"}}, TypeError, "put float or int in place of a shape"),
     ],
@@ -245,3 +247,86 @@ def test_a_bad_task_is_told_why(changes, error, words):
 def test_prepare_must_give_what_the_types_can_hold():
     with pytest.raises(ValueError, match=r"after prepare, x holds .* but int8 holds only"):
         ml.check(dot("x[k] * y[k]"), task=replace(dot_task(), prepare=lambda x, y: (x + 1000, y)))
+
+
+def elementwise(answer, dtype, out=np.float32, **options):
+    dtypes = {"x": dtype, "out": out}
+    return ml.Task({"x": "n", "out": "n"}, "n", answer, [(1,), (7,), (64,)], dtypes=dtypes, **options)
+
+
+def each(value):
+    return typed(f"def kernel(x, out, n):\n    for i in range(n):\n        out[i] = {value}")
+
+
+def test_large_integers_do_not_widen_the_default_tolerance():
+    task = elementwise(lambda x: x / 2**31, np.int32)
+    assert ml.check(each("x[i] / 2**31"), task=task)
+    assert not ml.check(each("0"), task=task) and not ml.check(each("x[i] / 2.14e9"), task=task)
+
+
+@pytest.mark.parametrize(
+    ("task", "words"),
+    [
+        (elementwise(lambda x: x + 2**60, np.int64, np.int64), "passes 2\\*\\*53"),
+        (elementwise(lambda x: x + 200, np.int8, np.int8), "does not fit its output of int8"),
+    ],
+)
+def test_a_task_whose_answer_cannot_be_checked_is_refused(task, words):
+    with pytest.raises(ml.LimitError, match=words):
+        ml.check(each("x[i]"), task=task)
+
+
+def test_the_rival_in_a_race_is_given_wide_integers(monkeypatch):
+    monkeypatch.setenv("MATLAB_LIB_TIME_ONCE", "1")
+    task = elementwise(lambda x: (x + 128) / 255, np.int8)
+    assert ml.race([each("(np.int32(x[i]) + 128) / 255")], task=task, n=50).blas.laps
+
+
+def test_a_harmless_wrap_is_not_blamed_for_another_mistake():
+    task = dot_task(out=np.int8, answer=lambda x, y: np.dot(x, y).astype(np.int8))
+    report = ml.check(dot("x[k] * y[k]", start="np.int8(1)"), task=task)
+    assert not report and "wraps" not in report.cause
+
+
+def test_a_power_that_wraps_fails():
+    report = ml.check(each("x[i] ** 3"), task=elementwise(lambda x: x**3 % 256, np.uint8, np.int32))
+    assert not report and "right only in Python" in report.cause and "take the remainder" in report.cause
+    report = ml.check(each("x[i] ** 3"), task=elementwise(lambda x: x**3, np.int8, np.int32))
+    assert not report and "Widen first" in report.cause
+
+
+def test_a_pass_says_when_python_never_saw_the_integers(monkeypatch):
+    monkeypatch.setattr(limits, "EXPLAINED_TERMS", 10)
+    report = ml.check(dot("x[k] * y[k]"), task=dot_task(shapes=[(300,)]))
+    assert "No shape was small enough to run in Python" in str(report)
+
+
+def test_a_mistake_may_be_written_in_place_and_may_be_tiny():
+    def unscaled(alpha, beta, C, A, B):
+        C += alpha * A @ B
+        return C
+
+    mistakes = {"No beta.": unscaled, "No alpha.": lambda alpha, beta, C, A, B: A @ B + beta * C}
+    assert (
+        ml.check(typed(GEMM_TEXT, "alpha * A", "A"), task=replace(GEMM, mistakes=mistakes)).cause
+        == "No alpha."
+    )
+    task = ml.Task(
+        {"x": "M N", "y": "M N"}, "M N", softmax, [(1, 4096)], mistakes={"Doubled.": lambda x: 2 * softmax(x)}
+    )
+    assert ml.check(typed(SOFTMAX_TEXT, "1.0 *", "2.0 *"), task=task).cause == "Doubled."
+
+
+def test_a_kernel_that_only_rebinds_its_output_is_no_starter():
+    kernel = typed("def kernel(alpha, beta, C, A, B):\n    C = alpha * A @ B + beta * C")
+    assert "`C = ...` does not" in ml.check(kernel, task=GEMM).cause
+
+
+def test_prepare_may_fill_the_output_or_return_its_one_input_bare():
+    def with_ones(a, b):
+        return a, b, np.ones((len(a), b.shape[1]))
+
+    buffers = {"a": "M K", "b": "K N", "c": "M N"}
+    task = ml.Task(buffers, "M N K", lambda a, b, c: a @ b + c, [(2, 3, 4)], prepare=with_ones)
+    assert ml.check(ml.kernels.ikj, task=task)
+    assert ml.check(each("np.sqrt(x[i])"), task=elementwise(np.sqrt, np.float32, prepare=abs))

@@ -327,3 +327,39 @@ def test_integers_divide_by_zero_as_in_numpy(plan):
     assert returned(plan, "def kernel(x):\n    return x[0] // x[1]", np.int64([5, 0])) == 0
     with pytest.raises(ZeroDivisionError):
         returned(plan, "def kernel(x):\n    return 5 // (len(x) - 2)", whole_numbers(2))
+
+
+@pytest.mark.parametrize("verb", [ml.trace, ml.simulate])
+def test_an_index_that_wraps_in_python_gets_a_note(verb):
+    text = "def kernel(codes, table):\n    return table[codes[20] * 16]"
+    args = np.arange(256, dtype=np.uint8), np.ones(4096, np.float32)
+    (note,) = verb(typed(text), *args, dtype=None).notes
+    assert "320 does not fit uint8, and wraps round to 64" in note and "line 2 of kernel" in note
+    assert verb(typed(text, "codes[20]", "int(codes[20])"), *args, dtype=None).notes == ()
+
+
+@ENGINES
+def test_a_type_may_be_named_by_a_string_or_taken_from_a_vector(plan):
+    kernel = typed("""
+        def kernel(x):
+            v = simd.load(x.astype("float64"), 0, 4)
+            return simd.lane_sum(v * simd.splat(0.1, 4, v.dtype))
+    """)
+    assert run_in(plan, kernel, np.ones(4, np.int8), dtype=None).returned == 0.4
+
+
+def test_check_fails_a_number_too_large_for_the_lanes():
+    kernel = typed("def kernel(x, n):\n    simd.store(x, 0, simd.load(x, 0, 8) * 256)")
+    task = ml.Task({"x": "n"}, "n", lambda x: 0 * x, [(8,)], dtypes={"x": np.int8})
+    assert "OverflowError" in str(ml.check(kernel, task=task))
+
+
+@pytest.mark.parametrize("value", ["divmod(100, x[0])[1]", "pow(int(x[0]), 2, 47)"])
+def test_integers_from_a_buffer_do_all_that_integers_do(value):
+    run = ml.trace(typed(f"def kernel(x):\n    x[1] = {value}"), np.array([7, 0]), dtype=None)
+    assert run.buffers["x"].tolist() == [7, 2] and not run.left_out
+
+
+def test_the_player_refuses_a_cache_line_shorter_than_an_element():
+    with pytest.raises(ml.LimitError, match="whole number of 8-byte elements"):
+        ml.show(ml.trace(total, np.ones((2, 2)), dtype=None), cache=ml.Cache(64, 4))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from ..cache import Cache
 from ..elements import FLOAT32
-from ..instruments.analysis.memory import Memory, span
+from ..instruments.analysis.memory import Memory, require_whole_elements, span
 from .drawing import Box
 
 
@@ -88,6 +88,8 @@ def placement_of(memory: Memory, role: str, cache: Cache | None) -> Placement:
         cols = pitch = max(1, _row_length(memory))
         rows = math.ceil(size / cols)
     holds_floats = memory.dtype == FLOAT32
+    if cache:
+        require_whole_elements(cache, [memory.dtype.itemsize])
     per_line = cache.line_bytes // memory.dtype.itemsize if cache else 0
     return Placement(memory.name, role, holds_floats, count, size, rows, cols, pitch, is_by_columns, per_line)
 

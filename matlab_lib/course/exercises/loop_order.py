@@ -17,7 +17,7 @@ _SIDE = 64
 
 @cache
 def _simulated(inside: str) -> Simulation:
-    a, b, c = np.ones((3, _SIDE**2))
+    a, b, c = np.ones((3, _SIDE**2), np.float32)
     return simulate(column_major, a, b, c, _SIDE, "ijk".index(inside), cache=TOY_CACHE)
 
 

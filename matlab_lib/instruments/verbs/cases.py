@@ -7,28 +7,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 
 from ...elements import FLOAT32, is_integer
-from ...errors import Shape, ShapeError
+from ...errors import LimitError, Shape, ShapeError
 from ...inputs import as_type
 from ..analysis.arguments import Argument
 from ..analysis.conversion import converted
 from . import tasks
 from .reference import allowed_roundoff
-from .task import Formula, Sizes, Task
+from .task import Formula, Sizes, Task, sizes_in_words
 
 SMALL_WORK = 400  # a shape with no more steps than this is cheap enough to run many times
-_INTEGER_BITS = (
-    20  # a product of two such integers overflows 32 bits, and a long sum is still exact in float64
-)
+# A product of two integers of this size overflows 32 bits, and a long sum of those is still exact in float64.
+_INTEGER_BITS = 20
+FEWEST_BITS = 2
+_EXACT_IN_FLOAT64 = 2**53
 
-Input = (
-    Any  # an array or a single number. Floats are held in float64 and integers in int64, whatever their type
-)
+# An array or a single number. Floats are held in float64 and integers in int64, whatever their own type.
+Input = Any
 
 
 class Numbers(IntEnum):
@@ -51,12 +50,17 @@ class Case:
     def named_inputs(self) -> dict[str, Input]:
         return dict(zip(self.task.inputs, self.inputs, strict=False))
 
+    def copied_inputs(self) -> list[Input]:
+        """For one of the task's functions, which may work in place."""
+        return [copy.copy(x) for x in self.inputs]
+
     @cached_property
     def args(self) -> list[Argument]:
         """The value of each of the task's parameters."""
         task = self.task
         zeros = np.zeros(task.shape_of(task.output, self.sizes), task.dtype(task.output))
-        values = {task.output: zeros} | self.named_inputs | task.named(self.sizes)
+        given = dict(zip(_prepared_names(task), self.inputs, strict=False))
+        values = {task.output: zeros} | given | task.named(self.sizes)
         arguments = []
         for name in task.parameters:
             value = np.asarray(values[name], order="C") if name in task.arrays else values[name]
@@ -66,7 +70,7 @@ class Case:
     @cached_property
     def expected(self) -> np.ndarray:
         shape = self.task.shape_of(self.task.output, self.sizes)
-        expected = np.asarray(self.task.answer(*map(copy.copy, self.inputs)), float)
+        expected = np.asarray(self.task.answer(*self.copied_inputs()), float)
         if expected.squeeze().shape != tuple(size for size in shape if size != 1):
             raise ShapeError(
                 f"the task's answer has shape {expected.shape}, but its output {shape}",
@@ -84,13 +88,13 @@ class Case:
         """How far each entry of a kernel's answer may be from the expected one."""
         task, shape = self.task, self.expected.shape
         output_type = task.dtype(task.output)
-        dtype = output_type if is_integer(output_type) else task.float_type
+        dtype = output_type if is_integer(output_type) else task.float_type  # an integer's roundoff is 0
         if task.tolerance is None:
             allowed = self._default_tolerance(dtype)
         elif _takes_dtype(task.tolerance):
-            allowed = task.tolerance(*self.inputs, dtype=dtype)
+            allowed = task.tolerance(*self.copied_inputs(), dtype=dtype)
         else:
-            allowed = task.tolerance(*self.inputs)
+            allowed = task.tolerance(*self.copied_inputs())
         try:
             return np.broadcast_to(allowed, shape)
         except ValueError:
@@ -102,13 +106,15 @@ class Case:
         """A rounding of the largest answer for each term that a sum could have, and a few more.
 
         A few roundings of the largest input are added, for a formula that cancels, such as 1 - tanh(x)**2.
+        Integers are not among those, since they are exact, and may be indices.
         """
         largest_answer = _largest([self.expected, self.without_cancelling])
-        return allowed_roundoff(dtype) * ((sum(self.sizes) + 8) * largest_answer + 8 * _largest(self.inputs))
+        largest_input = _largest([x for x in self.inputs if not is_integer(np.asarray(x).dtype)])
+        return allowed_roundoff(dtype) * ((sum(self.sizes) + 8) * largest_answer + 8 * largest_input)
 
 
 def _largest(arrays: Sequence[Input]) -> float:
-    return max(np.max(abs(x), where=np.isfinite(x), initial=0) for x in arrays)
+    return max((np.max(abs(x), where=np.isfinite(x), initial=0) for x in arrays), default=0)
 
 
 def _takes_dtype(tolerance: Formula) -> bool:
@@ -116,13 +122,23 @@ def _takes_dtype(tolerance: Formula) -> bool:
     return inspect.isfunction(function) and "dtype" in inspect.signature(function).parameters
 
 
-def case_of(task: Task, sizes: Sizes, numbers: Numbers = Numbers.FRACTIONS) -> Case:
-    """Integers are as large as they can be while the answer still fits the output's type."""
-    for bits in range(_INTEGER_BITS, 1, -1):
+def case_of(
+    task: Task, sizes: Sizes, numbers: Numbers = Numbers.FRACTIONS, most_bits: int = _INTEGER_BITS
+) -> Case:
+    """Integers are as large as they can be while the answer, and any sum on the way, fits the output."""
+    dtype = task.dtype(task.output)
+    for bits in range(most_bits, FEWEST_BITS - 1, -1):
         case = _case_of(task, sizes, numbers, bits)
-        if _fits_output(case):
-            break
-    return case
+        if not is_integer(dtype) or (_fits(case.expected, dtype) and _fits(case.without_cancelling, dtype)):
+            return case
+    if _fits(case.expected, dtype):
+        return case
+    problem = f"does not fit its output of {dtype}"
+    if abs(case.expected).max() > _EXACT_IN_FLOAT64:
+        problem = "passes 2**53, beyond which it cannot be checked exactly"
+    raise LimitError(
+        f"at {sizes_in_words(task, sizes)}, even on the smallest inputs, the task's answer {problem}"
+    )
 
 
 def product_arguments(sizes: Sizes, dtype: np.dtype | None) -> tuple[Argument, ...]:
@@ -132,13 +148,10 @@ def product_arguments(sizes: Sizes, dtype: np.dtype | None) -> tuple[Argument, .
     return tuple(_case_of(task, sizes, numbers, _INTEGER_BITS).args)
 
 
-def _fits_output(case: Case) -> bool:
-    dtype = case.task.dtype(case.task.output)
-    if not is_integer(dtype):
-        return True
+def _fits(answer: np.ndarray, dtype: np.dtype) -> bool:
     bounds = np.iinfo(dtype)
-    answers = [case.expected, case.without_cancelling]
-    return all(bounds.min <= answer.min() and answer.max() <= min(bounds.max, 2**53) for answer in answers)
+    least, most = max(bounds.min, -_EXACT_IN_FLOAT64), min(bounds.max, _EXACT_IN_FLOAT64)
+    return bool(least <= answer.min() and answer.max() <= most)
 
 
 def _case_of(task: Task, sizes: Sizes, numbers: Numbers, bits: int) -> Case:
@@ -155,23 +168,39 @@ def _case_of(task: Task, sizes: Sizes, numbers: Numbers, bits: int) -> Case:
         else:
             inputs.append(_random_floats(rng, numbers, shape))
     if task.prepare:
-        inputs = list(task.prepare(*inputs))
-        if len(inputs) < len(task.inputs):
-            raise ValueError(f"prepare must return a tuple of all the inputs: ({', '.join(task.inputs)})")
-    names = chain(task.inputs, repeat(""))  # `prepare` may add values of its own, for `answer` alone
-    return Case(task, sizes, numbers, [_held(task, name, x) for name, x in zip(names, inputs, strict=False)])
+        inputs = _prepared(task, task.prepare, inputs)
+    held = [_held(task, name, x) for name, x in zip(_prepared_names(task), inputs, strict=False)]
+    extras = [np.asarray(x, FLOAT32).astype(float) for x in inputs[len(held) :]]
+    return Case(task, sizes, numbers, [*held, *extras])
+
+
+def _prepared(task: Task, prepare: Formula, inputs: list[Input]) -> list[Input]:
+    result = prepare(*inputs)
+    is_bare_array = len(inputs) == 1 and isinstance(result, np.ndarray) and result.shape == inputs[0].shape
+    if is_bare_array:
+        return [result]
+    prepared = list(result) if np.iterable(result) else []
+    if len(prepared) < len(inputs):
+        raise ValueError(f"prepare must return a tuple of all the inputs: ({', '.join(task.inputs)})")
+    return prepared
+
+
+def _prepared_names(task: Task) -> list[str]:
+    """A value that `prepare` adds after the inputs fills the output. Any more are for `answer` alone."""
+    return task.inputs if task.is_in_place else [*task.inputs, task.output]
 
 
 def _held(task: Task, name: str, value: object) -> Input:
     """An input with the very values that the kernel will get, in the widest type of its kind."""
-    entry = task.buffers.get(name)
+    entry = task.buffers[name]
     if entry is int:
         return as_type(value, np.dtype(np.int64), name).item()
     if entry is float:
         return as_type(value, task.float_type, name).item()
     dtype = task.dtype(name)
     if is_integer(dtype):
-        return as_type(value, dtype, f"after prepare, {name}").astype(np.int64)
+        subject = f"after prepare, {name}"
+        return as_type(as_type(value, dtype, subject), np.dtype(np.int64), subject)
     return np.asarray(value, dtype).astype(float)
 
 

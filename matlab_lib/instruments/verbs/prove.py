@@ -7,7 +7,8 @@ from numpy.typing import DTypeLike
 
 from ...kernels.naming import Kernel
 from .. import engines
-from ..analysis.conversion import checked_dtype
+from ..analysis.conversion import checked_dtype, conversion_notes
+from ..analysis.forms import Binding
 from ..analysis.program import analyse
 from .proving.prover import Prover
 from .proving.values import CannotFollow, from_argument, known
@@ -51,7 +52,7 @@ def prove_bounds(kernel: Kernel, *args: object, dtype: DTypeLike | None = np.flo
     program = analyse(kernel)
     binding = engines.bind_arguments(program, args, checked_dtype(dtype))
     values = {name: from_argument(name, binding) for name in binding.names}
-    notes = tuple(binding.notes)
+    notes = _notes(binding)
     prover = Prover(values)
     try:
         prover.call(known(program.function), list(values.values()), {})
@@ -60,3 +61,9 @@ def prove_bounds(kernel: Kernel, *args: object, dtype: DTypeLike | None = np.flo
         return Proof(program.name, (), f"The proof cannot follow {what}.{prover.where()}", notes)
     buffers = tuple(Reach(name, size, offsets) for (name, size), offsets in prover.reached.items())
     return Proof(program.name, buffers, prover.first_misfit, notes)
+
+
+def _notes(binding: Binding) -> tuple[str, ...]:
+    """One number that is broadcast to a shape stands for any array of that shape, so it needs no note."""
+    given = {name: x for name, x in binding.given.items() if isinstance(x, np.ndarray) and any(x.strides)}
+    return tuple(conversion_notes(given, binding.job.dtype, binding.flat_names))

@@ -199,15 +199,15 @@ def _numpy_runner(case: Case, threads: int) -> engines.Runner:
 
 def _store_answer(answer: Formula, input_positions: list[int], output_position: int, *operands: Any) -> None:
     """The task's answer, left where a kernel leaves its own."""
-    inputs, output = [operands[at] for at in input_positions], operands[output_position]
-    if is_integer(output.dtype):  # NumPy would wrap in the inputs' own types, and time a wrong answer
-        inputs = [_widened(x, output.dtype) for x in inputs]
+    inputs = [_widened(operands[at]) for at in input_positions]
+    output = operands[output_position]
     output[...] = np.reshape(answer(*inputs), output.shape)
 
 
-def _widened(value: object, dtype: np.dtype) -> object:
+def _widened(value: object) -> object:
+    """An answer is written for int64. In a narrower type it might wrap, and a wrong answer would be timed."""
     if isinstance(value, np.ndarray) and is_integer(value.dtype):
-        return value.astype(np.promote_types(value.dtype, dtype), copy=False)
+        return value.astype(np.int64, copy=False)
     return value
 
 

@@ -20,6 +20,7 @@ from ..analysis.arguments import Arguments
 from ..analysis.conversion import checked_dtype
 from ..analysis.program import Program, analyse
 from ..probes.cache import CacheModel, Simulation, checked_levels
+from ..probes.wrapping import wrapping_notes
 
 # The default time limit is a fixed part, and a part for each term. A browser on a phone is far slower.
 _FIXED_SECONDS = 10
@@ -43,8 +44,10 @@ def simulate(
     )
     arguments = binding.arguments()
     result = simulated(program, arguments, caches, _plan(arguments, len(caches), time_limit))
-    cache_notes = this_machine().cache_notes if cache is None else ()
-    return replace(result, notes=(*binding.notes, *cache_notes))
+    notes = [*binding.notes, *wrapping_notes(program, arguments, limits.QUICK_LINES)]
+    if cache is None:
+        notes += this_machine().cache_notes
+    return replace(result, notes=tuple(notes))
 
 
 def simulated(

@@ -76,6 +76,9 @@ class Task:
         self.buffer_shapes((1,) * len(self.sizes.split()))  # which raises if an axis cannot be understood
         if not callable(self.answer):
             raise TypeError(f"answer must be a function of the inputs, not a {type(self.answer).__name__}")
+        for name in "tolerance", "prepare":
+            if not (getattr(self, name) is None or callable(getattr(self, name))):
+                raise TypeError(f"{name} must be a function of the inputs, not {getattr(self, name)!r}")
         shapes = {checked_sizes(self, sizes) for sizes in self.shapes}
         if not shapes:
             raise ValueError("a task needs at least one shape to try")

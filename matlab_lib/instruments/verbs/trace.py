@@ -21,6 +21,7 @@ from ..analysis.conversion import checked_dtype
 from ..analysis.program import Program, analyse
 from ..probes.recorder import TRACE_ADVICE, Recorder, require_traceable
 from ..probes.trace import Trace
+from ..probes.wrapping import wrapping_notes
 
 
 def trace(kernel: Kernel, *args: object, dtype: DTypeLike | None = np.float32) -> Trace:
@@ -30,9 +31,11 @@ def trace(kernel: Kernel, *args: object, dtype: DTypeLike | None = np.float32) -
     dtype = checked_dtype(dtype)
     binding = engines.bind_arguments(program, args, dtype)
     require_within(binding.job.terms, limits.TRACED_TERMS, "trace takes M * N * K", TRACE_ADVICE)
-    result = traced(program, binding.arguments())
+    arguments = binding.arguments()
+    result = traced(program, arguments)
     arrays = {name: value for name, value in binding.given.items() if not isinstance(value, Real)}
     notes = [*binding.notes, *_sharing_notes(result, arrays)]
+    notes += wrapping_notes(program, arguments, limits.TRACED_LINES)
     if dtype is not None and dtype == FLOAT32:
         notes += _rounding_notes(arrays)
     return replace(result, notes=tuple(notes))

@@ -15,7 +15,7 @@ from ....simd import MAX_SCRATCH
 from ...analysis.limits import MADE_AXES
 from ...analysis.memory import ALIGNMENT, blank_value
 from . import lru, status
-from .buffers import BufferType, Elements, is_modelled, itemsize_of
+from .buffers import BufferType, Elements, dense_strides, in_storage_order, is_modelled, itemsize_of
 from .build import TooLarge
 from .emitting import (
     INT,
@@ -37,7 +37,7 @@ from .reporting import leave_out
 def allocate(context: CPUContext, builder: IRBuilder, kind: BufferType, shape: Values) -> Value:
     """A buffer with room for a header before it, and with nothing in its elements yet."""
     itemsize = itemsize_of(kind)
-    strides = _dense_strides(builder, kind, shape)
+    strides = dense_strides(builder, kind.layout, itemsize, shape)
     size = reduce(builder.mul, shape)
     with builder.if_then(builder.icmp_unsigned(">", size, INT(MAX_SCRATCH)), likely=False):
         context.call_conv.return_user_exc(builder, TooLarge, ())
@@ -58,19 +58,6 @@ def allocate(context: CPUContext, builder: IRBuilder, kind: BufferType, shape: V
     return array._getvalue()
 
 
-def _in_storage_order(kind: types.Array, by_axis: Values) -> list[Value]:
-    """From the axis that changes most slowly in memory to the fastest. Applied twice, it changes nothing."""
-    return list(reversed(by_axis) if kind.layout == "F" else by_axis)
-
-
-def _dense_strides(builder: IRBuilder, kind: types.Array, shape: Values) -> list[Value]:
-    """In bytes, for the layout of `kind`."""
-    strides = [INT(itemsize_of(kind))]
-    for length in reversed(_in_storage_order(kind, shape)[1:]):
-        strides.insert(0, builder.mul(strides[0], length))
-    return _in_storage_order(kind, strides)
-
-
 def _write_header(builder: IRBuilder, start: Value, kind: BufferType, shape: Values) -> None:
     build, site = build_and_site(builder)
     builder.store(INT(build.owner(site)), header_word(builder, start, status.OWNER))
@@ -87,8 +74,8 @@ def copy(source: Elements, kind: BufferType, *, is_reported: bool = True, is_bla
     context, builder = source.context, source.builder
     buffer = allocate(context, builder, kind, source.shape)
     target = Elements(context, builder, kind, buffer)
-    with cgutils.loop_nest(builder, _in_storage_order(kind, source.shape), INT) as counters:
-        index = _in_storage_order(kind, counters)
+    with cgutils.loop_nest(builder, in_storage_order(kind.layout, source.shape), INT) as counters:
+        index = in_storage_order(kind.layout, counters)
         if is_reported:
             source.report(index, is_write=False)
             target.report(index, is_write=True)
@@ -104,14 +91,9 @@ def as_kind(source: Elements, kind: BufferType) -> Value:
     context, builder = source.context, source.builder
     if source.kind.dtype != kind.dtype:
         return copy(source, kind)
-    strides = _dense_strides(builder, kind, source.shape)
-    differs = cgutils.false_bit
-    for length, own, wanted in zip(source.shape, source.strides, strides, strict=True):
-        is_stepped_along = builder.icmp_signed(">", length, INT(1))  # or its stride means nothing
-        differs = builder.or_(differs, builder.and_(is_stepped_along, builder.icmp_signed("!=", own, wanted)))
-
+    strides = dense_strides(builder, kind.layout, source.itemsize, source.shape)
     result = context.make_array(kind)(context, builder)
-    with builder.if_else(differs) as (when_different, when_alike):
+    with builder.if_else(builder.not_(source.is_dense(kind.layout))) as (when_different, when_alike):
         with when_different:
             result._setvalue(copy(source, kind))
         with when_alike:

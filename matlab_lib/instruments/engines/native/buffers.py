@@ -6,6 +6,7 @@ from llvmlite.ir import IRBuilder, Value
 from numba import types
 from numba.core import cgutils
 from numba.core.cpu import CPUContext
+from numba.core.errors import RequireLiteralValue
 from numba.core.imputils import RefType, iternext_impl
 from numba.core.typing.npydecl import parse_dtype
 from numba.core.typing.templates import AttributeTemplate, Signature, bound_function, infer_getattr, signature
@@ -91,6 +92,10 @@ class _BufferMethods(AttributeTemplate):
         self, buffer: BufferType, args: tuple[types.Type, ...], kws: object
     ) -> Signature | None:
         """As Numba's, except that the copy is a buffer if its elements are of a type that is modelled."""
+        if args and isinstance(args[0], types.UnicodeType):
+            raise RequireLiteralValue(
+                "a type's name must be a constant"
+            )  # so Numba asks again, with its text
         dtype = parse_dtype(args[0]) if len(args) == 1 and not kws else None
         if dtype is None:
             return None
@@ -146,6 +151,16 @@ class Elements:
             if unit_axis is not None:
                 strides[unit_axis] = INT(self.itemsize)  # as a constant, it lets LLVM vectorise
         return strides
+
+    def is_dense(self, layout: str) -> Value:
+        """Whether, as the code runs, it lies by rows ("C") or by columns ("F") with no padding."""
+        builder = self.builder
+        is_so = cgutils.true_bit
+        wanted = dense_strides(builder, layout, self.itemsize, self.shape)
+        for length, own, dense in zip(self.shape, self.strides, wanted, strict=True):
+            is_never_stepped = builder.icmp_signed("<=", length, INT(1))  # so its stride means nothing
+            is_so = builder.and_(is_so, builder.or_(is_never_stepped, builder.icmp_signed("==", own, dense)))
+        return is_so
 
     def pointer(self, index: Values) -> Value:
         """To the first element that begins with these indices."""
@@ -245,6 +260,19 @@ class Elements:
                 write_loop = loop if is_write else INT(0)
                 facts = [state, number, owner, *lanes, INT(self.itemsize), write_loop]
                 call(context, builder, line_counters.observe, facts)
+
+
+def in_storage_order(layout: str, by_axis: Values) -> list[Value]:
+    """From the axis that changes most slowly in memory to the fastest. Applied twice, it changes nothing."""
+    return list(reversed(by_axis) if layout == "F" else by_axis)
+
+
+def dense_strides(builder: IRBuilder, layout: str, itemsize: int, shape: Values) -> list[Value]:
+    """In bytes."""
+    strides = [INT(itemsize)]
+    for length in reversed(in_storage_order(layout, shape)[1:]):
+        strides.insert(0, builder.mul(strides[0], length))
+    return in_storage_order(layout, strides)
 
 
 def itemsize_of(kind: types.Array) -> int:

@@ -32,6 +32,10 @@ class TooLarge(Exception):
     """Raised by machine code for an array that it will not make."""
 
 
+class CopyByColumns(Exception):
+    """Raised by machine code where NumPy would make a copy by columns, and Numba one by rows."""
+
+
 @dataclass(eq=False)
 class Build:
     name: str
@@ -94,6 +98,9 @@ class Build:
         except TooLarge:
             message = f"a kernel makes arrays with a size from 0 to {MAX_SCRATCH:,}"
             raise LimitError(message, limit=MAX_SCRATCH) from None
+        except CopyByColumns:
+            reason = "copies a slice that lies by columns, which NumPy and Numba lay out differently"
+            raise CompileError(f"{self.name} {reason}") from None
         except IndexError as error:
             raise BoundsError(f"{error}, in one of the kernel's own lists or arrays") from None
         finally:

@@ -39,6 +39,8 @@ from .rewriting import Rewriting, silent_print
 from .simd_typing import TYPE_RULE, WIDTH_RULE
 from .watching import WatchingLowering
 
+_OUTSIDE_NUMBA = "it is outside the part of Python that Numba compiles"
+_NEEDS_ROWS = "Numba can do this only with row-major arguments, such as np.ascontiguousarray gives"
 _NUMBER_TYPES = {int: types.int64, float: types.float64}
 _FILE_AND_LINE = re.compile(r'([^\s"/\\]+)(?:", line | \()(\d+)')  # as in `"a.py", line 3` or `a.py (3)`
 
@@ -88,6 +90,8 @@ def build_kernel(kernel: Kernel, kinds: Kinds, instrumentation: Instrumentation,
     try:
         return _compile_or_explain(kernel, kinds, build)
     except CompileError as first_error:
+        if _OUTSIDE_NUMBA in str(first_error) and _compiles_by_rows(kernel, kinds, instrumentation):
+            first_error.args = (f"{name} does not compile, because {_NEEDS_ROWS}",)
         if not build.wants_float_lists:
             raise
         try:
@@ -97,6 +101,19 @@ def build_kernel(kernel: Kernel, kinds: Kinds, instrumentation: Instrumentation,
             raise
         except CompileError:
             raise first_error from None
+
+
+def _compiles_by_rows(kernel: Kernel, kinds: Kinds, instrumentation: Instrumentation) -> bool:
+    """Whether an argument's layout is all that stops it from compiling."""
+    by_rows = [ArrayKind(x.dtype, x.ndim) if isinstance(x, ArrayKind) else x for x in kinds.arguments]
+    plain = Kinds(tuple(by_rows), kinds.rules)
+    if plain == kinds:
+        return False
+    try:
+        _compile_or_explain(kernel, plain, Build("", instrumentation, kinds.rules))
+    except CompileError:
+        return False
+    return True
 
 
 def _compile_or_explain(kernel: Kernel, kinds: Kinds, build: Build) -> Build:
@@ -180,7 +197,7 @@ def _explain(build: Build, error: Exception, functions: list[CodeType]) -> Compi
     reason = _known_reason(str(error))
     if not reason and (failure_of_control := _control_failure(build.instrumentation)):
         return compiler_fault(build.name, failure_of_control)
-    reason = reason or "it is outside the part of Python that Numba compiles"
+    reason = reason or _OUTSIDE_NUMBA
     verdict = CompileError(f"{build.name} does not compile, because {reason}")
     verdict.place = _first_place_in(str(error), functions)
     return verdict

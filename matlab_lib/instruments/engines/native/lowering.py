@@ -29,6 +29,7 @@ from .vectors import VectorType
 Store = ir.SetItem | ir.StaticSetItem  # `x[i] = ...`
 
 _MIXED_LIST = "it stores fractions in a list or dict of whole numbers. Start from 0.0, not 0"
+_NOT_BY_ROWS = "an array that is not row-major. Use np.ascontiguousarray first"
 _COPIES = ("astype", "copy")
 _COPIES_IF_NEEDED = ("asarray", "ascontiguousarray", "asfortranarray")
 _DIVISIONS = {
@@ -152,16 +153,22 @@ class KernelLowering(Lower):
     def lower_copy(self, result: BufferType, call: ir.Expr) -> Value | None:
         """What may be a copy of a buffer, or None for any other call. Numba's would have no header."""
         name = self.builtin_name(call)
-        if name not in (*_COPIES, *_COPIES_IF_NEEDED, "ravel"):
+        if name not in (*_COPIES, *_COPIES_IF_NEEDED, "ravel", "reshape"):
             return None
-        source = self.elements(call.func) or (self.elements(call.args[0]) if call.args else None)
+        source = self.operand_of(call)
         if source is None or (name == "asarray" and source.kind.dtype == result.dtype):
             return None
-        if name == "ravel":
+        if name in ("ravel", "reshape"):
             if not source.is_row_major and source.kind.ndim > 1:
-                self.refuse("does not compile, because Numba's ravel() may copy where NumPy's does not")
+                self.refuse(
+                    f"does not compile, because Numba's {name}() differs from NumPy's on {_NOT_BY_ROWS}"
+                )
             return None
         return copy(source, result) if name in _COPIES else as_kind(source, result)
+
+    def operand_of(self, call: ir.Expr) -> Elements | None:
+        """The buffer `x` in `x.copy()` or in `np.copy(x)`."""
+        return self.elements(call.func) or (self.elements(call.args[0]) if call.args else None)
 
     def divide_as_numpy(self, result: types.Type, expr: ir.Expr) -> Value:
         """Data divided by zero gives an infinity or a NaN. An index divided by zero still raises."""

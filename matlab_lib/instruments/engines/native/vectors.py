@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir as llvm
 from llvmlite.ir import IRBuilder, Value
 from numba import types
 from numba.core import cgutils
-from numba.extending import models, register_model
+from numba.extending import models, overload_attribute, register_model
 
 from .emitting import INT32, Values
 
@@ -49,6 +50,12 @@ class _VectorModel(models.PrimitiveModel):
 
     def from_data(self, builder: IRBuilder, value: Value) -> Value:
         return from_lanes(builder, cgutils.unpack_tuple(builder, value))
+
+
+@overload_attribute(VectorType, "dtype")
+def _dtype(vector):  # type: ignore[no-untyped-def]  # Numba wants the two signatures alike
+    dtype = np.dtype(vector.dtype.name)
+    return lambda vector: dtype
 
 
 def parts_of(builder: IRBuilder, vector: Value) -> list[Value]:

@@ -18,6 +18,7 @@ from ...analysis.limits import REGISTER_LANES, REGISTERS
 from ...analysis.memory import ARRAY_MAKERS
 from .allocation import adopt_array
 from .buffers import BufferType, Elements
+from .build import CopyByColumns
 from .definitions import index_of, known_value
 from .emitting import INT
 from .instrumentation import AccessModel
@@ -34,6 +35,21 @@ _SWEPT = {"dot", "fill", "max", "mean", "min", "outer", "prod", "sum"}  # as ufu
 
 
 class WatchingLowering(KernelLowering):
+    def lower_expr(self, result: types.Type, expr: ir.Expr) -> Value:
+        if expr.op == "call" and self.instrumentation.reports_to is AccessModel.CACHES:
+            self.stop_if_copied_by_columns(expr)
+        return super().lower_expr(result, expr)
+
+    def stop_if_copied_by_columns(self, call: ir.Expr) -> None:
+        """Numba does not know how a slice lies, and copies it by rows. A simulation follows NumPy."""
+        name = self.builtin_name(call)
+        keeps_order = name == "astype" or name.endswith("_like") or (name == "copy" and call.args)
+        source = self.operand_of(call) if keeps_order else None
+        if source and source.kind.layout == "A":
+            builder = self.builder
+            with builder.if_then(builder.and_(source.is_dense("F"), builder.not_(source.is_dense("C")))):
+                self.context.call_conv.return_user_exc(builder, CopyByColumns, ())
+
     def expr_by_numba(self, result: types.Type, expr: ir.Expr) -> Value:
         if expr.op in ("getitem", "static_getitem"):
             self.flag_large_container(expr.value)

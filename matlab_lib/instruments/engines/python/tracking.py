@@ -15,15 +15,8 @@ from ..probe import Probe
 
 NUMBERS = (np.number, float, int, np.bool_)
 INTEGERS = (int, np.integer)
-_DESCRIPTIONS = {
-    "dtype",
-    "is_integer",
-    "itemsize",
-    "nbytes",
-    "ndim",
-    "shape",
-    "size",
-}  # attributes that give no data away
+# The attributes that give no data away.
+_DESCRIPTIONS = {"dtype", "is_integer", "itemsize", "nbytes", "ndim", "shape", "size"}
 
 
 class DataTracker(Protocol):
@@ -85,7 +78,12 @@ class TrackedNumber:
     def __divmod__(self, other: object) -> tuple[object, object]:
         return operator.floordiv(self, other), operator.mod(self, other)
 
-    def __pow__(self, power: float) -> object:
+    def __rdivmod__(self, other: object) -> tuple[object, object]:
+        return operator.floordiv(other, self), operator.mod(other, self)
+
+    def __pow__(self, power: float, modulus: int | None = None) -> object:
+        if modulus is not None:
+            return self.tracker.tracked(pow(self.plain, plain(power), plain(modulus)))
         if plain(power) == 2:
             return operator.mul(self, self)  # a square counts as one multiplication
         return np.power(self, power)
@@ -189,4 +187,5 @@ def _add_operators() -> None:
 
 
 forward_attributes(TrackedNumber, np.float64)
+forward_attributes(TrackedNumber, np.int64)
 _add_operators()

@@ -14,15 +14,15 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from ....errors import CompileError, KernelError, LimitError, OutOfTime, TooManySteps, WorkerCrashed
+from ....errors import CompileError, KernelError, OutOfTime, TooManySteps, WorkerCrashed
 from ... import engines
-from ...analysis import limits, source
+from ...analysis import limits
 from ...analysis.arguments import Arguments
 from ...analysis.forms import Job
 from ...analysis.memory import Memory
 from ...analysis.program import Program
 from ...probes.races import RaceFinder
-from ...probes.wrapping import Wrap, WrapFinder
+from ...probes.wrapping import Wrap, first_wrap
 from ...probes.write_tracker import WriteTracker
 from .. import tasks
 from ..cases import Case, Numbers, case_of, is_small
@@ -178,7 +178,8 @@ class Checker:
             return trial
         again = self.in_python(trial.case, WriteTracker())
         if not again.failed:
-            if self.first_wrap(trial.case):  # it is right only because NumPy wraps
+            has_other_integers = self.task.has_integers and not trial.error
+            if has_other_integers or self.first_wrap(trial.case):  # it is right only by NumPy's rules
                 return trial
             how = "gives other values"
             if trial.error:
@@ -196,16 +197,7 @@ class Checker:
         """Where its arithmetic on integers first wraps round in Python, if it does."""
         if not self.can_explain(case.sizes):
             return None
-        finder = WrapFinder()
-        plan = engines.InPython(limits.CHECK_SECONDS, _max_steps(case), io.StringIO())
-        try:
-            engines.run(self.program, self.arguments(case), plan, finder)
-        except (KernelError, LimitError):  # the finder stops the run at the first, and so may a limit
-            pass
-        except Exception as error:  # a mistake of the kernel's own, which its trial has met already
-            if source.failing_place(error) is None:
-                raise
-        return finder.wrap
+        return first_wrap(self.program, self.arguments(case), limits.CHECK_SECONDS, _max_steps(case))
 
     def _shrunk(self, trial: Trial) -> Trial:
         """A smaller case that fails too, found by lowering one size after another."""

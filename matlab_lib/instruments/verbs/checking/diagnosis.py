@@ -7,6 +7,7 @@ match is no accident. One that depends on a width must also predict no failure w
 
 import ast
 import copy
+import dis
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -19,7 +20,7 @@ from ....elements import is_integer
 from ....errors import BoundsError, KernelError, LimitError, ShapeError
 from ...analysis import limits, source
 from ...probes.write_tracker import WriteTracker
-from ..cases import Case, Numbers, case_of, is_small
+from ..cases import FEWEST_BITS, Case, Numbers, case_of, is_small
 from ..task import Formula, Sizes, Task, checked_sizes
 from .checker import Checker, Trial
 from .mistakes import NEVER_WRITTEN, NoAnswer, clues, ruled_out, written
@@ -52,7 +53,9 @@ def _raising_no_answer(task: Task) -> Task:
         def ask(*inputs: object, **options: object) -> object:
             try:
                 result = formula(*inputs, **options)
-                return [np.asarray(x, float) for x in result] if gives_several else np.asarray(result, float)
+                if gives_several and not isinstance(result, np.ndarray):
+                    return [np.asarray(x, float) for x in result]
+                return np.asarray(result, float)
             except Exception as error:
                 raise NoAnswer from error
 
@@ -137,19 +140,35 @@ def _wrapping(checker: Checker, failure: Trial) -> str:
             "A number does not fit an integer's type. NumPy refuses that, where Numba widens or wraps.\n"
             "  Widen first, as in np.int32(x[k]) * 300, and store only what fits."
         )
-    wrap = checker.first_wrap(failure.case) if checker.task.has_integers else None
-    if wrap is None:
+    if not (checker.task.has_integers and checker.can_explain(failure.case.sizes)):
+        return ""
+    wrap = checker.first_wrap(failure.case)
+    if not checker.in_python(failure.case).failed:
+        if wrap is None:
+            return "It is right in Python, but not as machine code, where Numba has other rules for types."
+        return (
+            f"It is right only in Python, where {wrap}\n"
+            "  The result above is from machine code, where Numba widens single numbers.\n"
+            "  If you mean it to wrap, widen first and then take the remainder with %."
+        )
+    if wrap is None or not _is_right_without_wrapping(checker, failure):
         return ""
     wider = "np.int32" if wrap.dtype.itemsize < 4 and abs(wrap.exact) < 2**31 else "np.int64"
     if wrap.is_in_lanes:
-        advice = f"Widen the lanes first, with simd.convert(v, {wider})."
-    else:
-        advice = (
-            "NumPy keeps the narrow type, where Numba widens single numbers.\n"
-            f"  Widen first, as in {wider}(x) * y, total = {wider}(0) or row.astype({wider})."
-        )
-    fact = f"{wrap.exact:,} does not fit {wrap.dtype}, and wraps round to {wrap.wrapped:,}."
-    return f"{fact}\n  {wrap.place}\n  {advice}"
+        return f"{wrap}\n  Widen the lanes first, with simd.convert(v, {wider})."
+    return (
+        f"{wrap}\n  NumPy keeps the narrow type, where Numba widens single numbers.\n"
+        f"  Widen first, as in {wider}(x) * y, total = {wider}(0) or row.astype({wider})."
+    )
+
+
+def _is_right_without_wrapping(checker: Checker, failure: Trial) -> bool:
+    """A wrap may be harmless. It is to blame if the kernel is right once widened, or on tiny numbers."""
+    if not checker.in_machine_code(failure.case).failed:
+        return True
+    shapes = _small_shapes(checker) or [failure.case.sizes]
+    tiny_cases = (case_of(checker.task, sizes, most_bits=FEWEST_BITS) for sizes in shapes)
+    return not any(checker.in_python(case).failed for case in tiny_cases)
 
 
 def _mixed_indices(checker: Checker, failure: Trial) -> str:
@@ -307,12 +326,13 @@ def _overrun_at_an_edge(checker: Checker) -> str:
 
 
 def _looks_like_a_starter(checker: Checker) -> bool:
-    """Whether it has a `pass` or a `...`, or names nothing at all, not even `range`."""
+    """Whether it has a `pass` or a `...`, or does no arithmetic and names nothing, not even `range`."""
     function = getattr(checker.program.function, "func", checker.program.function)  # a partial's own
     code = getattr(function, "__code__", None)
     if code is None:
         return False
-    if not code.co_names:
+    has_arithmetic = any(step.opname == "BINARY_OP" for step in dis.get_instructions(code))
+    if not code.co_names and not has_arithmetic:
         return True
     tree = source.definition(code)
     if tree is None:

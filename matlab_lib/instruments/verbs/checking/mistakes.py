@@ -66,9 +66,13 @@ def written(trial: Trial) -> np.ndarray | None:
     return np.reshape(flags, output.shape)
 
 
-def _fits(trial: Trial, prediction: np.ndarray) -> bool:
-    """The prediction is what the kernel gave, and is not just the right answer again."""
-    slack = 1e-5 * (abs(trial.actual.astype(float)) + math.sqrt(max(trial.case.sizes, default=1)))  # rounding
+def _fits(trial: Trial, prediction: np.ndarray, rounding: np.ndarray | None = None) -> bool:
+    """The prediction is what the kernel gave, and is not just the right answer again.
+
+    Unless `rounding` says how far apart the two may be, it is taken to be that of a sum of numbers near 1.
+    """
+    in_a_sum = 1e-5 * math.sqrt(max(trial.case.sizes, default=1))
+    slack = 1e-5 * abs(trial.actual.astype(float)) + (in_a_sum if rounding is None else rounding)
     is_wrong = (abs(trial.case.expected - prediction) > 10 * slack).any()
     return bool(is_wrong and (abs(trial.actual - prediction) <= slack).all())
 
@@ -76,12 +80,12 @@ def _fits(trial: Trial, prediction: np.ndarray) -> bool:
 def _task_mistakes(trial: Trial) -> Iterator[Clue]:
     """Those that the task itself lists."""
     for sentence, formula in trial.case.task.mistakes.items():
-        prediction = formula(*trial.case.inputs)
+        prediction = formula(*trial.case.copied_inputs())
         try:
             np.broadcast_shapes(prediction.shape, trial.actual.shape)
         except ValueError:  # it is nothing that this kernel could have given
             continue
-        if _fits(trial, prediction):
+        if _fits(trial, prediction) or _fits(trial, prediction, trial.case.allowed):
             yield Clue(sentence, sentence)
 
 

@@ -53,6 +53,8 @@ def right(checker: Checker, spending: list[tuple[Count, str]]) -> Report:
     lines += [sentence for _, sentence in spending]
     lines += summarise_left_out([gap for count in counts for gap in count.left_out])
     lines += _why_in_python(checker)
+    if checker.task.has_integers and not checker.compile_error and not checker.can_explain(checker.passed[0]):
+        lines.append("No shape was small enough to run in Python too, where narrow integers wrap round.")
     passed = all(count.is_met for count in counts)
     return Report(passed, "\n".join(lines), shapes=len(checker.passed), counts=counts)
 

@@ -383,7 +383,7 @@ class Prover:
             return NONE
         if word == "scratch" and isinstance(given["like"], BufferView):
             return self.allocate(given["size"])
-        *_, vector = (value for name, value in given.items() if name != "dtype")  # unless it takes a width
+        *_, vector = (value for name, value in given.items() if name != "dtype")  # a vector comes last
         if "width" in given:
             vector = SomeVector(as_exact(given["width"], "a width"))
         if not (isinstance(vector, SomeVector) and 0 < vector.width <= simd.MAX_WIDTH):
