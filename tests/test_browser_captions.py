@@ -18,6 +18,11 @@ pytestmark = pytest.mark.browser
 TRANSPOSE = "ml.trace(ml.kernels.transpose_scatter(), np.ones((16, 16)), np.zeros((16, 16)), 16, 16)"
 BLOCKED = TRANSPOSE.replace("transpose_scatter()", "transpose_blocked(4)")
 ODD_SIZES = "*ml.operands(np.ones((3, 7)), np.ones((7, 5)))"
+# A padded int8 matrix, times a float64 one that is stored by columns.
+MIXED = (
+    "ml.trace(lambda A, B: [A[i, k] * B[k, j] for i, j, k in np.ndindex(3, 2, 5)], "
+    "np.arange(24, dtype=np.int8).reshape(3, 8)[:, :5], np.ones((2, 5)).T, dtype=None)"
+)
 NONE_LEFT = "No miss is left."
 PRESS_UNTIL_STILL = """(player, label) => {
   const texts = (style) => [...player.querySelectorAll(style)].map((node) => node.textContent.trim());
@@ -172,8 +177,9 @@ def words(root, style):
         f"ml.trace(ml.kernels.lanes(3), {ODD_SIZES}), cache=ml.Cache(64, 16, 2), at=3",
         f"ml.trace(ml.kernels.lanes(3), {ODD_SIZES}), at=28",
         f"ml.trace(ml.kernels.tiled(3), {ODD_SIZES}), at=200",
+        f"{MIXED}, cache=ml.Cache(32, 16), at=40",
     ],
-    ids=["a miss", "part of a step", "a duel", "a gather", "a remainder", "tiles"],
+    ids=["a miss", "part of a step", "a duel", "a gather", "a remainder", "tiles", "types and layouts"],
 )
 def test_the_still_is_the_players_frame(lab, call):
     player = lab.run(f"ml.show({call})")

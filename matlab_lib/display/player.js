@@ -14,7 +14,7 @@ function legend({ runs, stall }) {
     has((statement) => statement.is_remainder) && key("read remainder hit", "remainder"),
     has((statement) => statement.tiles.length) && key("tile", "live tile"),
     isCached && key("ring miss", "missed"), isCached && key("outside miss", "evicted"),
-    isCached && html("span", "", {}, "Bars in a slot: floats used"),
+    isCached && html("span", "", {}, "Bars in a slot: elements used"),
   ];
   const missCost = isCached ? `, and a miss ${stall} more` : "";
   const clock = runs.length > 1 ? `An operation takes one tick${missCost}. ` : "";
