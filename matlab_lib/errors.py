@@ -4,6 +4,7 @@ An error's facts are fields, so that nothing has to read them back out of its me
 """
 
 from dataclasses import dataclass
+from types import CodeType
 
 import numpy as np
 
@@ -86,11 +87,23 @@ class CompilerFault(CompileError):
 
 
 class WorkerCrashed(KernelError):
-    """A kernel whose machine code brought down the process that it ran in."""
+    """The end of the process that compiles and runs a kernel, in the middle of doing either."""
+
+    @classmethod
+    def of(cls, name: str, exit_code: int, *, is_running: bool) -> "WorkerCrashed":
+        if is_running:
+            fact = f"{name} crashed the process it ran in (exit code {exit_code})."
+            advice = "Look for a function that calls itself for ever, or a huge allocation."
+        else:
+            fact = f"the process that was {name} ended (exit code {exit_code})."
+            advice = "Is the computer short of memory?"
+        return cls(f"{fact} Your notebook is unharmed. {advice}")
 
 
 class DataRace(KernelError):
     """Two iterations of a parallel loop that touch the same element, and one of them writes it."""
+
+    accesses: tuple[tuple[CodeType, int], ...] = ()  # the function of each, and the line in its file
 
 
 class TooManySteps(KernelError):

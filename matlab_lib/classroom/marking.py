@@ -19,6 +19,7 @@ from ..course.judging import NotYet
 from ..course.own_work import delegation_in, small_trace
 from ..errors import LimitError
 from ..inputs import whole_number
+from ..instruments.engines import called_by_reader
 from ..instruments.verbs.check import check, traced_at
 from ..instruments.verbs.checking.budgets import Count
 from ..instruments.verbs.checking.report import Report
@@ -50,6 +51,7 @@ class Problem:
         if self.lanes is not None:
             whole_number(self.lanes, "lanes", 1)
 
+    @called_by_reader
     def mark(self, kernel: Kernel) -> float:
         """Print the feedback on a function, as the cell that defined it was written, and return its marks."""
         function = inspect.unwrap(kernel)

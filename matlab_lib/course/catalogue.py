@@ -6,6 +6,7 @@ import inspect
 import pkgutil
 from functools import cache
 
+from ..instruments.engines import called_by_reader
 from ..instruments.verbs.checking.report import Report
 from . import exercises
 from .judging import Judge, NotYet
@@ -20,6 +21,7 @@ def judges() -> dict[str, Judge]:
     return found
 
 
+@called_by_reader
 def judge(exercise: str, *answer: object, **named: object) -> Report:
     """Judge an answer to one of the course's exercises. Like `check`'s, the report is true if it is right."""
     if not isinstance(exercise, str):

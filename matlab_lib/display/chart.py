@@ -88,7 +88,11 @@ def chart(title: str, height: float, draw: Callable[["Figure"], None]) -> Chart:
     with rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "(?s)Glyph .* missing from")  # the browser has more fonts
         figure = Figure(figsize=(WIDTH / 100, height), layout="constrained", facecolor=COLOUR["paper"])
-        figure.suptitle(printable(title), x=0.012, ha="left", fontweight="bold", fontsize=10.5, wrap=True)
+        # Matplotlib looks for mathematics as it wraps, even if told not to, so each $ has to be escaped.
+        heading = printable(title).replace("$", r"\$")
+        figure.suptitle(
+            heading, x=0.012, ha="left", fontweight="bold", fontsize=10.5, wrap=True, parse_math=True
+        )
         figure.get_layout_engine().set(h_pad=0.08)  # type: ignore[union-attr, call-arg]
         draw(figure)
         no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])

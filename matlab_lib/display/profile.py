@@ -4,7 +4,8 @@ The notebook tests skip whatever lies between the marks ‹ and › of a measure
 on the processor and goes between them, so any › within that part has to be written another way.
 """
 
-from html import escape
+import html
+import re
 
 from ..cache import TLB
 from ..instruments.engines import summarise_left_out
@@ -41,10 +42,10 @@ def profile_as_text(profile: Profile) -> str:
 
 def profile_as_html(profile: Profile) -> str:
     """The table mixes in what depends on the processor, so all of this is one measured value."""
-    title, caches = map(escape, _heading(profile))
+    title, caches = map(_escape, _heading(profile))
     parts = [f"<div><b>{title}</b><br><small>{caches}</small></div>", _html_table(profile)]
     parts += [
-        f"<pre>{escape(note)}</pre>" for note in (*profile.notes, *summarise_left_out(profile.left_out))
+        f"<pre>{_escape(note)}</pre>" for note in (*profile.notes, *summarise_left_out(profile.left_out))
     ]
     for rank, finding in enumerate(profile.findings, 1):
         parts.append(_html_finding(rank, finding, greatest_weight=profile.findings[0].weight))
@@ -120,7 +121,7 @@ def _html_row(line: Line, full_bar: int, findings: list[Finding]) -> str:
         if finding.place.function == line.function and finding.place.line == line.number
     ]
     pointer = f" <b>◂&#160;{','.join(ranks)}</b>" if ranks else ""
-    source = f'<div style="{_SOURCE_STYLE}">{escape(_numbered_source(line))}{pointer}</div>'
+    source = f'<div style="{_SOURCE_STYLE}">{_escape(_numbered_source(line))}{pointer}</div>'
     cells = [
         count_cell(line.accesses, "hit"),
         *(count_cell(misses, "miss") for misses in (*line.misses, line.tlb_misses)),
@@ -134,8 +135,8 @@ def _html_row(line: Line, full_bar: int, findings: list[Finding]) -> str:
 
 def _html_finding(rank: int, finding: Finding, greatest_weight: float) -> str:
     bar = _bar(finding.weight / greatest_weight, "miss", align="left")
-    where = f"Line {finding.place.line} of {escape(finding.place.function)}"
-    words = f"{where}: {escape(finding.evidence)}<br><b>Try:</b> {escape(finding.advice)}"
+    where = f"Line {finding.place.line} of {_escape(finding.place.function)}"
+    words = f"{where}: {_escape(finding.evidence)}<br><b>Try:</b> {_escape(finding.advice)}"
     block = "display:inline-block;vertical-align:top;padding:1px 5px"  # so that a narrow window stacks them
     left = f'<div style="{block};width:110px;white-space:nowrap"><b>{rank}. {finding.kind}</b>{bar}</div>'
     right = f'<div style="{block};max-width:600px">{words}</div>'
@@ -151,3 +152,8 @@ def _bar(share: float, role: str, *, align: str = "right") -> str:
 def _cell(content: str, *, align: str = "right", tag: str = "td") -> str:
     style = f"padding:1px 5px;max-width:none;vertical-align:top;text-align:{align}"
     return f'<{tag} style="{style}">{content}</{tag}>'
+
+
+def _escape(text: str) -> str:
+    """MathJax would typeset `$x$` or `\\(x\\)`, but it looks for no delimiter across a tag."""
+    return re.sub(r"[$\\]", r"<span>\g<0></span>", html.escape(text))

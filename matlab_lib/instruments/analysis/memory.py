@@ -17,8 +17,8 @@ from ...errors import BoundsError, LimitError, Place, Shape, out_of_bounds
 ALIGNMENT = simd.ALIGNMENT
 
 # The NumPy functions whose results count as memory of the run when a kernel calls them.
-ARRAY_MAKERS: list[Callable] = [np.zeros, np.ones, np.empty, np.full]
-ARRAY_MAKERS += [np.zeros_like, np.ones_like, np.empty_like, np.full_like]
+SHAPED_MAKERS: list[Callable] = [np.zeros, np.ones, np.empty, np.full]
+ARRAY_MAKERS: list[Callable] = [*SHAPED_MAKERS, np.zeros_like, np.ones_like, np.empty_like, np.full_like]
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,12 +3,17 @@
 import inspect
 import linecache
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from types import CodeType, FunctionType
+from typing import Any
+
+import numpy as np
 
 from ...kernels.naming import Kernel, name_of
 from ...parallel import is_prange
-from .copies import Copier, undecorated
+from .copies import Copier, is_jitted, undecorated
+from .memory import SHAPED_MAKERS
 from .uses import Uses, uses_of
 
 
@@ -23,11 +28,23 @@ class Program:
     is_parallel: bool  # it, or a helper, uses prange
     is_fastmath: bool
     ignored_options: tuple[str, ...]  # what its Numba decorators ask for that no engine does
+    jitted: dict[str, bool]  # each function under a Numba decorator, and whether that says parallel=True
+    named_values: tuple[object, ...]  # what the names in it and in its helpers mean
 
     @property
     def is_factory(self) -> bool:
         """Whether it makes kernels, as `kernels.tiled` does, and is not one itself."""
         return self.signature.return_annotation == Kernel
+
+    @property
+    def is_gufunc(self) -> bool:
+        """Whether it is a generalised ufunc, such as `numba.guvectorize` makes."""
+        return isinstance(self.kernel, np.ufunc) or type(self.kernel).__name__ == "GUFunc"
+
+    @property
+    def uses_thread_id(self) -> bool:
+        names = (getattr(value, "__name__", "") for value in self.named_values if callable(value))
+        return any(name in ("get_thread_id", "_get_thread_id") for name in names)
 
     @property
     def number_defaults(self) -> set[str]:
@@ -44,6 +61,17 @@ class Program:
         if self.ignored_options:
             options = ", ".join(self.ignored_options)
             notes.append(f"{self.name} is compiled without its decorator's {options}.")
+        if self.jitted:
+            notes.append(
+                f"{self.name} is compiled without Numba's test for negative indices, and may be faster for "
+                'that.\n  To do the same there, see "In plain Numba" in the guide to your own kernel.'
+            )
+            if any(value is maker for value in self.named_values for maker in SHAPED_MAKERS):
+                notes.append("An array that it makes with no type is float32, unless dtype= says otherwise.")
+            if self.is_parallel and not any(self.jitted.values()):
+                notes.append("Threads may share its prange here. In Numba that needs parallel=True.")
+        if self.uses_thread_id:
+            notes.append("get_thread_id() is always 0 here, so all the threads share whatever it picks.")
         return notes
 
     def parameter_names(self, count: int) -> list[str] | None:
@@ -90,6 +118,9 @@ def analyse(kernel: Kernel) -> Program:
     if is_parallel:
         options.pop("parallel", None)
 
+    callees: list[Any] = [value.func if isinstance(value, partial) else value for value in named_values]
+    dispatchers = filter(is_jitted, callees)
+
     function = undecorated(kernel)
     unwrapped = inspect.unwrap(function, stop=_names_its_parameters)  # a decorator's wrapper takes *args
     signature = inspect.signature(undecorated(unwrapped), follow_wrapped=False)
@@ -103,6 +134,8 @@ def analyse(kernel: Kernel) -> Program:
         is_parallel=is_parallel,
         is_fastmath=is_fastmath,
         ignored_options=tuple(options),
+        jitted={each.__name__: bool(each.targetoptions.get("parallel")) for each in dispatchers},
+        named_values=tuple(named_values),
     )
 
 

@@ -8,8 +8,9 @@ There are two engines: `python/` interprets a kernel, and `native/` compiles it.
 """
 
 from .binding import bind, bind_arguments
+from .calling import called_by_reader
 from .for_products import CheckedProduct, compile_unchecked
-from .native import ROUNDS, Instruction, MachineLoop, Runner, innermost_loops, on_threads, time_runners
+from .native import ROUNDS, Instruction, MachineLoop, Runner, machine_code, on_threads, time_runners
 from .outcome import Outcome
 from .plans import Compiled, CompiledOrPython, InPython, Plan
 from .probe import WRITES, Iteration, LeftOut, LineCounts, Probe, Shortcut, Stop, Tally, summarise_left_out
@@ -41,8 +42,9 @@ __all__ = [
     "bind",
     "bind_arguments",
     "call_guarded",
+    "called_by_reader",
     "compile_unchecked",
-    "innermost_loops",
+    "machine_code",
     "on_threads",
     "plain",
     "raise_dry_run_error",

@@ -17,13 +17,16 @@ from ..analysis import limits
 from ..analysis.arguments import Arguments, TypeRules
 from ..analysis.conversion import converted
 from ..analysis.forms import Job, product_job
+from ..analysis.memory import Memory
 from ..analysis.program import analyse
 from . import native
 from .binding import bind
+from .calling import called_by_reader
 from .outcome import Outcome
 from .plans import Compiled, CompiledOrPython, InPython
+from .probe import WRITES, Probe
 from .python.guard import call_guarded
-from .running import run_each
+from .running import dry_run_error, run_each
 
 
 def compile_unchecked(
@@ -48,6 +51,16 @@ def _run_uncompiled(kernel: Kernel, *args: object) -> None:
         raise NoCompiler.of("A product of this size") from None
 
 
+class _WrittenBuffers(Probe):
+    def begin(self) -> None:
+        super().begin()
+        self.names: set[str] = set()
+
+    def accessed(self, kind: str, memory: Memory, offsets: Sequence[int]) -> None:
+        if kind in WRITES:
+            self.names.add(memory.name)
+
+
 class CheckedProduct:
     """A reader's kernel, run with bounds checks. Making it raises TypeError if it cannot take a product."""
 
@@ -56,6 +69,7 @@ class CheckedProduct:
         ones = np.ones((2, 2), np.float32)
         self._binding = bind(self._program, product_job(ones, ones, np.zeros_like(ones), 2, 2, 2))
 
+    @called_by_reader
     def multiply(self, lefts: Sequence[np.ndarray], rights: Sequence[np.ndarray], C: np.ndarray) -> None:
         """Fill in each `C[n]` with `lefts[n] @ rights[n]`. All the products have one shape."""
         (M, K), N = lefts[0].shape, rights[0].shape[1]
@@ -70,9 +84,25 @@ class CheckedProduct:
         for result, case, outcome in zip(C, cases, outcomes, strict=True):
             result[...] = outcome.answer(case, (M, N), C.dtype)
             self._require_stored(result, case, outcome)
+        if not C.any():
+            self._require_output_written(C.dtype)
+
+    def _require_output_written(self, dtype: np.dtype) -> None:
+        """Refuse `f(C, A, B)`. It may only add zeros to an input, so it takes a probe to see its writes."""
+        arguments = self._arguments(self._binding.job, dtype)
+        writes = _WrittenBuffers()
+        if arguments.output is None or dry_run_error(self._program, arguments, writes):
+            return
+        names = [memory.name for memory in arguments.memories]
+        output = names[arguments.output]
+        if output not in writes.names and (inputs := [name for name in names if name in writes.names]):
+            raise KernelError(
+                f"{self._program.name} writes to {inputs[0]}, which is an input, and never to {output}. "
+                "Its arrays must come in the order (left, right, result)."
+            )
 
     def _arguments(self, job: Job, dtype: np.dtype) -> Arguments:
-        job = replace(job, rules=TypeRules.for_dtype(dtype))
+        job = replace(job, dtype=dtype, rules=TypeRules.for_dtype(dtype))
         return replace(self._binding, job=job).arguments(output=2)
 
     def _require_stored(self, result: np.ndarray, case: Arguments, outcome: Outcome) -> None:

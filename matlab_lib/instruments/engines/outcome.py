@@ -24,6 +24,7 @@ class Outcome:
     lines: int = 0  # source lines run in Python, with each view and each call to NumPy counted as several
     iterations: int = 0  # iterations of loops in machine code, if the plan limits them
     race_warning: str = ""  # what the compiler saw in a parallel loop that may be a data race
+    fallback_note: str = ""  # why it ran in Python, if the plan was to compile it
 
     def answer(self, arguments: Arguments, shape: Shape, dtype: np.dtype) -> np.ndarray:
         """What the kernel stored in its output or, if it was given none, returned.

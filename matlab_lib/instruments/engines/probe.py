@@ -87,6 +87,8 @@ class LineCounts:
     file_line: tuple[str, int]
     place: Place
     buffer: str
+    itemsize: int  # of its elements, in bytes
+    elements: int  # read or written, each time and each lane counting
     accesses: int
     misses: tuple[int, ...]  # at each level
     associative_misses: tuple[int, ...]  # at each level, had that one been fully associative

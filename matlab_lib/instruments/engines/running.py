@@ -51,10 +51,10 @@ def raise_dry_run_error(program: Program, arguments: Arguments) -> None:
         raise error from None
 
 
-def dry_run_error(program: Program, arguments: Arguments) -> Exception | None:
+def dry_run_error(program: Program, arguments: Arguments, probe: Probe | None = None) -> Exception | None:
     """What the kernel raises in its first moments in Python, if anything."""
     try:
-        interpret(program, arguments, InPython(1, limits.QUICK_LINES, output=StringIO()), None)
+        interpret(program, arguments, InPython(1, limits.QUICK_LINES, output=StringIO()), probe)
     except (TooManySteps, OutOfTime):
         return None
     except Exception as error:  # a reader's kernel can raise anything
@@ -90,13 +90,15 @@ def _compiled_or_python(
         _require_small_enough(program, cases, plan.max_python_terms, error)
         if isinstance(error, CompilerFault):
             warnings.warn(f"{error}\nIt runs as Python instead.", RuntimeWarning, stacklevel=2)
+        fallback_note = f"It ran as Python, which is far slower:\n  {error}" if HAS_COMPILER else ""
 
     try:
-        return _in_python(program, cases, plan.python, probe)
-    except (TooManySteps, OutOfTime) as error:
-        if not HAS_COMPILER:  # machine code might have finished
-            error.args = (f"{error.args[0]}\n{NoCompiler.of('If so, a run of this size')}",)
+        outcomes = _in_python(program, cases, plan.python, probe)
+    except (TooManySteps, OutOfTime) as error:  # machine code might have finished
+        why = fallback_note or NoCompiler.of("If so, a run of this size")
+        error.args = (f"{error.args[0]}\n{why}",)
         raise
+    return [replace(outcome, fallback_note=fallback_note) for outcome in outcomes]
 
 
 def _require_small_enough(

@@ -83,5 +83,6 @@ def _data_race(element: str, earlier: _ParallelAccess, later: _ParallelAccess) -
         f"Data race: {iterations} both touch {element}.\n  {earlier}\n  {later}\n"
         "They may run at the same time, as part of the loop on"
     )
+    race.accesses = earlier.line, later.line
     race.place = later.iteration.loop  # an error prints its place last, which ends that sentence
     return race

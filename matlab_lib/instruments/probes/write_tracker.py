@@ -58,6 +58,10 @@ class WriteTracker(Probe):
         has_gaps = any(gap.kind in ("unfollowed", "everything") for gap in self.left_out)
         return memory in self._memories and not has_gaps
 
+    @property
+    def has_written_any(self) -> bool:
+        return bool(self._writers)
+
     def has_written(self, memory: Memory, offset: int) -> bool:
         return (memory, offset) in self._writers
 

@@ -31,6 +31,8 @@ class Assembly:
         return [line for line in self.instructions if engines.Instruction(line).is_vector]
 
     def __repr__(self) -> str:
+        if not self.instructions:
+            return "\n".join([*self.notes, f"{self.name} has no inner loop of its own to show."])
         vectors = self.vector_instructions
         lines = [f"{len(self.instructions)} instructions, {len(vectors)} on vectors"]
         if self.place:
@@ -44,6 +46,7 @@ class Assembly:
         return "\n".join([*self.notes, f"The inner loop of {self.name}: {listing}"])
 
 
+@engines.called_by_reader
 def assembly(kernel: Kernel, *args: object, dtype: DTypeLike | None = np.float32) -> Assembly:
     """The busiest inner loop of a run on `args`. A product needs none."""
     require_compiler("ml.assembly")
@@ -65,8 +68,11 @@ def assembly(kernel: Kernel, *args: object, dtype: DTypeLike | None = np.float32
         seconds = None
         notes.append(f"This is its widest loop, and perhaps not one that runs, because a run failed: {error}")
 
-    loops = engines.innermost_loops(program, arguments, seconds)
-    if not loops:
+    code = engines.machine_code(program, arguments, seconds)
+    loops = code.loops
+    notes += code.notes
+    is_all_in_blas = code.calls_blas and not any(loop.work and loop.arithmetic for loop in loops)
+    if not loops or is_all_in_blas:
         return Assembly(program.name, [], notes=tuple(notes))
     busiest = loops[0]
     texts = [instruction.text for instruction in busiest.instructions]

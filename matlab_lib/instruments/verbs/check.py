@@ -1,8 +1,8 @@
 """Is a kernel right? If it is not, where does it first go wrong, and why? No other verb decides that.
 
-`checking/checker.py` searches for a case that fails. If one does, `checking/diagnosis.py` looks for the
-cause. If none does, `checking/budgets.py` counts what the kernel spends. `checking/report.py` has the words
-for each verdict.
+`checking/checker.py` searches for a case that fails. If one does, `checking/no_verdict.py` asks whether that
+is a limit of ours, and otherwise `checking/diagnosis.py` looks for the cause. If none does,
+`checking/budgets.py` counts what the kernel spends. `checking/report.py` has the words for each verdict.
 """
 
 import dis
@@ -13,8 +13,9 @@ from types import CodeType
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...errors import NoCompiler, OutOfTime, TooManySteps
+from ...errors import NoCompiler, OutOfMemory, TooManySteps, WorkerCrashed
 from ...kernels.naming import Kernel
+from .. import engines
 from ..analysis.program import analyse
 from ..probes.trace import Trace
 from ..probes.write_tracker import WriteTracker
@@ -24,6 +25,7 @@ from .checking import report
 from .checking.budgets import count_budgets
 from .checking.checker import Checker, Trial
 from .checking.diagnosis import likely_cause
+from .checking.no_verdict import reason_for_no_verdict
 from .checking.report import Report
 from .task import Sizes, Task
 from .trace import traced
@@ -31,6 +33,7 @@ from .trace import traced
 _HIDDEN_PRANGE = "It imports prange inside a function, where it cannot be followed. Import it outside."
 
 
+@engines.called_by_reader
 def check(kernel: Kernel, *, task: Task | None = None, dtype: DTypeLike = np.float32) -> Report:
     """Try `kernel` on many shapes, smallest first. The task is the plain product unless another is given.
 
@@ -55,9 +58,11 @@ def run_check(kernel: Kernel, task: Task, *, is_task_assumed: bool = False) -> t
     if trial := checker.first_failure():
         if _might_have_finished(checker, trial):
             verdict = report.stopped_at_limit(checker, trial)
+        elif reason := reason_for_no_verdict(checker, trial):
+            return report.no_verdict(checker, reason), checker
         else:
             verdict = _explained(checker, trial)
-        is_endless = isinstance(trial.error, TooManySteps)
+        is_endless = isinstance(trial.error, TooManySteps | OutOfMemory | WorkerCrashed)
         if is_task_assumed and not is_endless and (hint := _other_task_hint(kernel)):
             verdict = replace(verdict, text=f"{verdict.text}\n{hint}")
         return verdict, checker
@@ -77,7 +82,7 @@ def _might_have_finished(checker: Checker, trial: Trial) -> bool:
     if isinstance(trial.error, TooManySteps):
         # With no compiler, a large shape runs in Python. Machine code would have had far more room.
         return isinstance(checker.compile_error, NoCompiler)
-    return isinstance(trial.error, OutOfTime)
+    return trial.is_unfinished
 
 
 def _explained(checker: Checker, trial: Trial) -> Report:

@@ -2,16 +2,18 @@
 
 A finding about memory comes from the counts for one source line and one buffer. A finding about a loop comes
 from its machine code. To add a kind, write a function like those below, list it in _MEMORY_RULES or
-_LOOP_RULES, give it a sentence of advice, and add it to the tables in docs/api.md.
+_LOOP_RULES, give it a sentence of advice, and add it to the tables in docs/api.md. Two kinds are in neither
+list, because they explain what would otherwise be taken for other kinds: `bandwidth` and `call`.
 
 The weights are rough costs in cycles. They only put the findings in order.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ...cache import TLB, Cache
 from ...errors import Place, counted
 from ...parallel import MODELLED_THREADS
 from ..engines import LineCounts, MachineLoop
@@ -22,8 +24,11 @@ SHARING_WEIGHT = 40
 SCALAR_WEIGHT = 1
 WAIT_WEIGHT = 3
 SPILL_WEIGHT = 6
+CALL_WEIGHT = 20
 
 LEAST_WEIGHT = 0.02  # for each access of the run, below which a finding about memory is left out
+LEAST_SHARE = 0.05  # of a level's misses, below which they are no finding
+FEWEST_JUMPS = 16  # fewer are only the starts of a few short walks
 BUSY_SHARE = 0.25  # of the instructions run in innermost loops, below which a loop is not examined
 
 _ADVICE = {
@@ -32,6 +37,8 @@ _ADVICE = {
     "conflict": "Pad the rows by one line, or pack each tile into scratch (notebook 10).",
     "tlb": "Finish with a few rows at a time, or pack them together (notebook 13).",
     "sharing": "Give each thread lines of its own, or sum in a variable and store it once (notebook 14).",
+    "bandwidth": "Tiles cannot help. Store fewer bytes, or do more work with each (notebook 14).",
+    "call": "Call it less often, or work it out in lanes, as a polynomial (notebook 2).",
     "scalar": "Put innermost a loop whose turns are independent, or write lanes (notebook 2).",
     "dependency": "Keep several sums going at once (notebook 11).",
     "spill": "Give each sum a name of its own, and keep fewer than the registers (notebook 11).",
@@ -60,7 +67,7 @@ class Finding:
     @property
     def is_about_memory(self) -> bool:
         """Such a finding depends on the caches alone, and the others on the processor."""
-        return self.kind in _MEMORY_RULES
+        return self.kind in _MEMORY_RULES or self.kind == "bandwidth"
 
     def __str__(self) -> str:
         return f"{self.kind}, {self.place}\n   {self.evidence}\n   Try: {self.advice}"
@@ -71,9 +78,14 @@ class _Evidence(NamedTuple):
     weight: float
 
 
-def findings(counts: Sequence[LineCounts], loops: Sequence[MachineLoop]) -> list[Finding]:
+def findings(
+    counts: Sequence[LineCounts], loops: Sequence[MachineLoop], caches: Sequence[Cache]
+) -> list[Finding]:
     """The weightiest first, with at most one of each kind for a source line."""
     found = [*_memory_findings(counts), *_loop_findings(loops)]
+    if bandwidth := _bandwidth(counts, sum(loop.flops for loop in loops), caches):
+        # A small operand may be fetched again and again, but the time goes to the large one.
+        found = [bandwidth, *(finding for finding in found if finding.kind != "capacity")]
     weightiest: dict[tuple[str, Place], Finding] = {}
     for finding in sorted(found, key=lambda finding: -finding.weight):
         weightiest.setdefault((finding.kind, finding.place), finding)
@@ -85,15 +97,23 @@ def _memory_findings(all_counts: Sequence[LineCounts]) -> Iterator[Finding]:
     footprints: Counter[str] = Counter()
     for counts in all_counts:
         footprints[counts.buffer] += counts.first_touches
+    totals = [sum(level) for level in zip(*(counts.misses for counts in all_counts), strict=True)]
     for counts in all_counts:
+        is_minor = all(own < LEAST_SHARE * total for own, total in zip(counts.misses, totals, strict=True))
         for kind, rule in _MEMORY_RULES.items():
+            if is_minor and kind in _ABOUT_MISSES:
+                continue
             evidence = rule(counts, footprints[counts.buffer])
             if evidence and evidence.weight >= least:
                 yield Finding(kind, counts.place, *evidence)
 
 
 def _loop_findings(loops: Sequence[MachineLoop]) -> Iterator[Finding]:
+    all_work = sum(loop.work for loop in loops)
     for loop in loops:
+        if call := _call(loop, loops, all_work):
+            yield call  # and no more, since the call is why its loop is scalar, and why it stores its sums
+            continue
         is_busy = loop.work and loop.share_of(loops) >= BUSY_SHARE
         if not (is_busy and loop.site and loop.arithmetic):
             continue
@@ -109,7 +129,7 @@ def _loop_findings(loops: Sequence[MachineLoop]) -> Iterator[Finding]:
 
 def _stride(counts: LineCounts, footprint: int) -> _Evidence | None:
     """Little of each cache line is used, and most misses follow a jump."""
-    if counts.used >= 0.5 or counts.jumps <= counts.misses[0] / 2:
+    if counts.used >= 0.5 or counts.jumps <= counts.misses[0] / 2 or counts.jumps < FEWEST_JUMPS:
         return None
     sentence = (
         f"It jumps {counts.stride:,} elements through {counts.buffer}, "
@@ -165,11 +185,11 @@ def _sharing(counts: LineCounts, footprint: int) -> _Evidence | None:
 
 
 def _tlb(counts: LineCounts, footprint: int) -> _Evidence | None:
-    if counts.tlb_misses <= counts.accesses / 20:
+    if counts.tlb_misses <= max(counts.accesses / 20, TLB.lines):
         return None
     sentence = (
         f"{counts.tlb_misses:,} of its {counts.accesses:,} accesses "
-        f"to {counts.buffer} are to a page that has left the TLB."
+        f"to {counts.buffer} are to a page that is not in the TLB."
     )
     return _Evidence(sentence, TLB_WEIGHT * counts.tlb_misses)
 
@@ -181,6 +201,59 @@ _MEMORY_RULES: dict[str, Callable[[LineCounts, int], _Evidence | None]] = {
     "sharing": _sharing,
     "tlb": _tlb,
 }
+_ABOUT_MISSES = {"stride", "conflict", "capacity"}
+
+
+def _bandwidth(all_counts: Sequence[LineCounts], flops: int, caches: Sequence[Cache]) -> Finding | None:
+    """Most of the data is in buffers that stream by, which are too large for the last cache."""
+    by_buffer: dict[str, list[LineCounts]] = defaultdict(list)
+    for counts in all_counts:
+        by_buffer[counts.buffer].append(counts)
+    line_bytes = caches[0].line_bytes
+    streaming = [counts for each in by_buffer.values() if _streams(each, line_bytes) for counts in each]
+    streamed_bytes = line_bytes * sum(counts.first_touches for counts in streaming)
+    all_bytes = line_bytes * sum(counts.first_touches for counts in all_counts)
+    if streamed_bytes <= max(caches[-1].size_bytes, all_bytes / 2):
+        return None
+
+    # A product that packs its operands reads each of them once too, but does far more with each element.
+    elements = sum(counts.first_touches * line_bytes // counts.itemsize for counts in streaming)
+    all_accessed = sum(counts.elements for counts in all_counts)
+    if flops > 4.5 * elements or all_accessed > 8 * elements:
+        return None
+
+    misses = sum(counts.misses[-1] for counts in all_counts)
+    moved = misses * caches[-1].line_bytes
+    largest = max(streaming, key=lambda counts: counts.first_touches)
+    sentence = (
+        f"{largest.buffer} does not stay in any cache, and is used about once. "
+        f"{moved:,} bytes come from main memory, for {flops / moved:.2f} FLOPs a byte."
+    )
+    return Finding("bandwidth", largest.place, sentence, sum(MISS_WEIGHTS[:3]) * misses)
+
+
+def _streams(buffer_counts: list[LineCounts], line_bytes: int) -> bool:
+    """Each cache line of one buffer is fetched about once, and each element read or updated about once."""
+    lines = sum(counts.first_touches for counts in buffer_counts)
+    fetches = sum(counts.misses[0] for counts in buffer_counts)
+    accessed_bytes = sum(counts.elements * counts.itemsize for counts in buffer_counts)
+    return fetches <= 1.5 * lines and 0.5 <= accessed_bytes / (lines * line_bytes or 1) <= 2.5
+
+
+def _call(loop: MachineLoop, loops: Sequence[MachineLoop], all_work: int) -> Finding | None:
+    """On most iterations it calls exp or the like. The instructions in there are not among those counted."""
+    sites = [
+        instruction.site for instruction in loop.instructions if instruction.is_call and instruction.site
+    ]
+    if not sites or 2 * loop.math_calls.total() < max(loop.iterations, 1):
+        return None
+    calls = sum((other.math_calls for other in loops if other.site == loop.site), Counter[str]())
+    weight = CALL_WEIGHT * calls.total()
+    if weight < BUSY_SHARE * all_work:
+        return None
+    names = " and ".join(sorted(calls))
+    sentence = f"Its loop makes {counted(calls.total(), 'call')} of {names}, each on a single float."
+    return Finding("call", sites[0].place, sentence, weight)
 
 
 # A rule about a loop gets a busy one, and all the loops from the same source line, that one included. The

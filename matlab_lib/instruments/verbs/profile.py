@@ -88,6 +88,7 @@ class _LineProfiler(Probe):
         self.line_counts = counts
 
 
+@engines.called_by_reader
 def profile(
     kernel: Kernel,
     *args: object,
@@ -107,20 +108,20 @@ def profile(
     with lazy.display.progress_bar(_BAR_STEPS, "profiling") as bar:
         plan = engines.Compiled(seconds_to_simulate(arguments, 1), max_iterations=_NEVER_REACHED)
         iterations = engines.run_or_explain(program, arguments, plan).iterations
-        loops = engines.innermost_loops(program, arguments, plan.seconds)
+        code = engines.machine_code(program, arguments, plan.seconds)
         profiler = _LineProfiler(caches, iterations, bar.update)
         seconds = seconds_to_simulate(arguments, _MODELS) + 1e-6 * iterations
         engines.run(program, arguments, replace(plan, seconds=seconds), profiler)
 
-    notes = [*program.notes, *binding.notes]
+    notes = [*program.notes, *binding.notes, *code.notes]
     if cache is None:
         notes += this_machine().cache_notes
     return Profile(
         name=program.name,
         shapes={memory.name: memory.shape for memory in arguments.memories},
         caches=caches,
-        lines=list(_lines(program, profiler.line_counts, _on_vectors(loops), len(caches))),
-        findings=findings(profiler.line_counts, loops),
+        lines=list(_lines(program, profiler.line_counts, _on_vectors(code.loops), len(caches))),
+        findings=findings(profiler.line_counts, code.loops, caches),
         left_out=tuple(profiler.left_out),
         notes=tuple(notes),
         descriptions={memory.name: memory.description(times="x") for memory in arguments.memories},

@@ -47,6 +47,7 @@ class Proof:
         return "\n".join([*lines, *self.notes])
 
 
+@engines.called_by_reader
 def prove_bounds(kernel: Kernel, *args: object, dtype: DTypeLike | None = np.float32) -> Proof:
     """Try to show, without running it, that `kernel` stays inside buffers of these sizes."""
     program = analyse(kernel)

@@ -122,6 +122,7 @@ class Race:
         display(self.plot())
 
 
+@engines.called_by_reader
 def race(
     kernels: Kernels,
     *,

@@ -28,6 +28,7 @@ _COMPILED_SECONDS_PER_TERM = 2e-7  # for each cache that an access goes through
 _PYTHON_SECONDS_PER_TERM = 1e-4 if HAS_COMPILER else 1e-3
 
 
+@engines.called_by_reader
 def simulate(
     kernel: Kernel,
     *args: object,
@@ -44,7 +45,7 @@ def simulate(
     )
     arguments = binding.arguments()
     result = simulated(program, arguments, caches, _plan(arguments, len(caches), time_limit))
-    notes = [*binding.notes, *wrapping_notes(program, arguments, limits.QUICK_LINES)]
+    notes = [*binding.notes, *result.notes, *wrapping_notes(program, arguments, limits.QUICK_LINES)]
     if cache is None:
         notes += this_machine().cache_notes
     return replace(result, notes=tuple(notes))
@@ -54,8 +55,9 @@ def simulated(
     program: Program, arguments: Arguments, caches: Sequence[Cache], plan: engines.Plan
 ) -> Simulation:
     model = CacheModel(*caches)
-    engines.run(program, arguments, plan, model)
-    return model.result(arguments.memories)
+    outcome = engines.run(program, arguments, plan, model)
+    notes = (outcome.fallback_note,) if outcome.fallback_note else ()
+    return replace(model.result(arguments.memories), notes=notes)
 
 
 def _plan(arguments: Arguments, caches: int, time_limit: int | None) -> engines.CompiledOrPython:

@@ -43,6 +43,7 @@ class Times:
         return "\n".join([repr(table), trust(self.laps.values()), *self.notes])
 
 
+@engines.called_by_reader
 def stopwatch(
     kernels: Kernels,
     *args: object,

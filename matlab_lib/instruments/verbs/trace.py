@@ -24,6 +24,7 @@ from ..probes.trace import Trace
 from ..probes.wrapping import wrapping_notes
 
 
+@engines.called_by_reader
 def trace(kernel: Kernel, *args: object, dtype: DTypeLike | None = np.float32) -> Trace:
     """Run `kernel` on copies of `args` and record each access and each operation on data."""
     require_traceable(count_elements(args))

@@ -9,7 +9,7 @@ called. The files that extend Numba begin at compiler.py, and docs/numba.md list
 from .checked_runs import run_each
 from .compiling import compile_unchecked
 from .machine_loops import Instruction, MachineLoop
-from .metered_runs import innermost_loops
+from .metered_runs import machine_code
 from .threads import on_threads
 from .timed_runs import ROUNDS, Runner, time_runners
 
@@ -19,7 +19,7 @@ __all__ = [
     "MachineLoop",
     "Runner",
     "compile_unchecked",
-    "innermost_loops",
+    "machine_code",
     "on_threads",
     "run_each",
     "time_runners",

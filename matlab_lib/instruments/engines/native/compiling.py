@@ -59,7 +59,7 @@ def compile_in_worker(kernel: Snapshot, arguments: Arguments, instrumentation: I
 @lru_cache(maxsize=256)
 def _build_or_error(kernel: Snapshot, kinds: Kinds, instrumentation: Instrumentation) -> Build | CompileError:
     """An error is returned, and not raised, so that it is cached too."""
-    worker.allow(limits.COMPILE_SECONDS, f"compiling {kernel.name}")
+    worker.allow(limits.COMPILE_SECONDS, f"compiling {kernel.name}", is_running=False)
     try:
         return compile_kernel(kernel.restore(), kinds, instrumentation, kernel.name)
     except CompileError as error:

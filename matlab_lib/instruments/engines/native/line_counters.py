@@ -40,7 +40,8 @@ STRIDE, VOTES = 4, 5  # the usual length of a jump so far, in elements, and its 
 FIRST_TOUCHES = 6
 TLB_MISSES = 7
 SHARED_WRITES = 8  # to a cache line that another modelled thread had written
-MISSES = 9  # this must be last. From here on, two counts for each level: its own, and its twin's
+ELEMENTS, ITEMSIZE = 9, 10
+MISSES = 11  # this must be last. From here on, two counts for each level: its own, and its twin's
 ACCOUNT_WORDS = MISSES + 2 * LEVELS
 
 _MAX_PARTS = 64  # a cache line's use is kept as a bit for each element, or for each 64th if it has more
@@ -97,6 +98,8 @@ class LineCounters:
             file_line=self._build.file_lines[site],
             place=self._build.places[site],
             buffer=buffer,
+            itemsize=int(accounts[:, ITEMSIZE].max()),
+            elements=total[ELEMENTS],
             accesses=total[ACCESSES],
             misses=tuple(misses[::2]),
             associative_misses=tuple(misses[1::2]),
@@ -129,6 +132,8 @@ def observe(
     account_number = access_number * directory[OWNERS] + owner
     account_address = directory[ACCOUNTS] + WORD_BYTES * ACCOUNT_WORDS * account_number
     account = words_at(account_address)
+    account[ELEMENTS] += width
+    account[ITEMSIZE] = itemsize
     slot_use = words_at(directory[SLOT_USE])
     line_bytes = cache[lru.LINE_BYTES]
     part_bytes = itemsize

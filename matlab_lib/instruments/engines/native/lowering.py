@@ -5,6 +5,7 @@ Numba calls `pre_lower` for each function, `pre_block` for each block, `lower_in
 """
 
 import operator
+from collections.abc import Mapping
 from typing import NoReturn
 
 from llvmlite.ir import Value
@@ -20,6 +21,7 @@ from .definitions import BUILD, attribute_name, index_of, is_expr, known_value
 from .emitting import attach
 from .faults import may_give_verdict
 from .forking import fork
+from .in_place import safe_operands
 from .iteration_marks import IterationMarker
 from .meter import Meter, add_line_table, label_instructions
 from .pranges import ParallelLoop, parallel_loops
@@ -39,6 +41,7 @@ _DIVISIONS = {
 
 class KernelLowering(Lower):
     is_lifted = False  # it is lowering the body of a parallel loop, for forking.py
+    stand_ins: Mapping[str, Value] = {}  # what Numba is to read in place of these variables, for now
 
     def pre_lower(self) -> None:
         super().pre_lower()
@@ -186,9 +189,20 @@ class KernelLowering(Lower):
         """Any store but that of one number into a buffer. watching.py extends this, and the next."""
         self.statement_by_numba(store)
 
-    @may_give_verdict
     def expr_by_numba(self, result: types.Type, expr: ir.Expr) -> Value:
+        self.stand_ins = safe_operands(self, expr)
+        value = self.hand_to_numba(result, expr)
+        for name, stand_in in self.stand_ins.items():
+            self.decref(self.typeof(name), stand_in)
+        self.stand_ins = {}
+        return value
+
+    @may_give_verdict
+    def hand_to_numba(self, result: types.Type, expr: ir.Expr) -> Value:
         return super().lower_expr(result, expr)
+
+    def loadvar(self, name: str) -> Value:
+        return self.stand_ins[name] if name in self.stand_ins else super().loadvar(name)
 
     def elements(self, variable: ir.Var) -> Elements | None:
         """Those of a buffer, or of the buffer that a method belongs to. None for any other variable."""

@@ -5,12 +5,14 @@ x86 is in AT&T's syntax, where a register begins with % and the result comes las
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from ....errors import Place
+
+Block = tuple[str, str]  # the names of its function and of itself
 
 _COMMENT = re.compile(r"\s*(?:^|\s)(?:#+ |//|;)(.*)")
 _LABEL = re.compile(r"\.?L(BB\w+):")
@@ -30,6 +32,7 @@ _FLOAT_REGISTER = re.compile(r"%[xyz]mm(\d+)|\b[vqsd](\d+)\b")
 _INTEGER_REGISTER = re.compile(r"%[re]\w+|\b[xw]\d+")
 _MEMORY = re.compile(r"[\w.+-]*\([^)]*\)|\[[xs][^\]]*\]")
 _LOCATION = re.compile(f"{_MEMORY.pattern}|{_FLOAT_REGISTER.pattern}")
+_ON_FLOAT64 = re.compile(r"^\w+pd\s|\.2d\b")
 _SETTLING_ITERATIONS = 12  # after this many, each iteration of a loop delays the next by the same time
 
 
@@ -66,6 +69,23 @@ class Instruction:
             return 16
         return 8 if "%ymm" in self.text else 4
 
+    @property
+    def is_call(self) -> bool:
+        return self.text.split()[0] in ("call", "callq", "bl", "blr")
+
+    @property
+    def is_fma(self) -> bool:
+        return self.text.startswith(("vfm", "vfnm", "fml", "fmadd", "fmsub", "fnmadd", "fnmsub"))
+
+    @property
+    def flops(self) -> int:
+        """The operations on floats that it does each time that it runs. A multiply-add is two."""
+        if not self.is_arithmetic:
+            return 0
+        is_half_as_wide = _ON_FLOAT64.search(self.text) or ".2s" in self.text
+        floats = self.lanes // 2 if is_half_as_wide else self.lanes
+        return 2 * floats if self.is_fma else floats
+
     def reads_and_writes(self) -> tuple[list[str], list[str]]:
         """Two lists of locations: a float register by its bare number, or memory by its operand's text."""
         name, _, operands = self.text.partition(" ")
@@ -77,9 +97,9 @@ class Instruction:
         if not is_x86 and not name.startswith("st"):
             locations = locations[1:] + locations[:1]  # put Arm's result last too
         # A multiply-add reads its result as well, and so does all x86 arithmetic from before AVX.
-        is_fma = name.startswith(("vfm", "vfnm", "fml"))
+        accumulates = name.startswith(("vfm", "vfnm", "fml"))
         is_sse = is_x86 and self.is_arithmetic and not name.startswith("v")
-        reads = locations if is_fma or is_sse else locations[:-1]
+        reads = locations if accumulates or is_sse else locations[:-1]
         return reads, locations[-1:]
 
     def changed_register(self) -> str | None:
@@ -98,11 +118,16 @@ class Instruction:
 class MachineLoop:
     instructions: list[Instruction]
     iterations: int  # how many iterations ran
+    math_calls: Counter[str] = field(default_factory=Counter)  # how often it called exp, log and so on
 
     @cached_property
     def work(self) -> int:
         """Instructions run."""
         return sum(instruction.runs for instruction in self.instructions)
+
+    @property
+    def flops(self) -> int:
+        return sum(instruction.flops * instruction.runs for instruction in self.instructions)
 
     @property
     def arithmetic(self) -> list[Instruction]:
@@ -175,13 +200,16 @@ def _is_register(location: str) -> bool:
 
 
 def inner_loops(
-    assembly: str, runs: Mapping[tuple[str, str], int], sites: Sequence[Site]
+    assembly: str,
+    runs: Mapping[Block, int],
+    sites: Sequence[Site],
+    math_calls: Mapping[Block, Counter[str]] | None = None,
 ) -> list[MachineLoop]:
     """Those with no loop inside them, the busiest first. If none ran, the widest is first.
 
-    `runs` says how often each block ran, by the names of its function and of itself.
+    `runs` says how often each block ran, and `math_calls` what it calls each time.
     """
-    loops = _read_loops(assembly, runs, sites)
+    loops = _read_loops(assembly, runs, sites, math_calls or {})
     if sites:  # a loop with no source line is Numba's, for taking the arguments apart
         loops = [loop for loop in loops if loop.site]
 
@@ -192,12 +220,13 @@ def inner_loops(
 
 
 def _read_loops(
-    assembly: str, runs: Mapping[tuple[str, str], int], sites: Sequence[Site]
+    assembly: str, runs: Mapping[Block, int], sites: Sequence[Site], math_calls: Mapping[Block, Counter[str]]
 ) -> list[MachineLoop]:
     """LLVM's comments name each block, and say which loop it heads or is in."""
     bodies: dict[str, list[Instruction]] = defaultdict(list)  # by the label of the innermost loop around them
     iterations: dict[str, int] = {}  # by label, of the loops that have none inside
-    function = block_label = loop_label = ""
+    blocks: dict[str, set[Block]] = defaultdict(set)  # of each loop
+    function = block_name = block_label = loop_label = ""
     block_runs = 0
     site = None
     for line in assembly.splitlines():
@@ -209,7 +238,8 @@ def _read_loops(
             block_label = label[1] if label else ""
             loop_label = ""
             names = _BLOCK_NAME.findall(comment.replace("%bb.", ""))
-            block_runs = runs.get((function, names[-1]), 0) if names else 0
+            block_name = names[-1] if names else ""
+            block_runs = runs.get((function, block_name), 0)
         elif code.startswith(".loc"):  # as in `.loc FILE LINE`. Our lines are sites, counted from 1
             number = int(code.split()[2])
             site = sites[number - 1] if number else site
@@ -217,13 +247,21 @@ def _read_loops(
             mnemonic, *operands = code.split(maxsplit=1)
             text = f"{mnemonic:<13} {''.join(operands)}".rstrip()
             bodies[loop_label].append(Instruction(text, site, block_runs))
+            blocks[loop_label].add((function, block_name))
 
         if "Inner Loop Header" in comment:
             loop_label = block_label
             iterations[loop_label] = block_runs
         elif header := re.search(r"in Loop: Header=(\w+)", comment):
             loop_label = header[1]
-    return [MachineLoop(bodies[label], count) for label, count in iterations.items()]
+
+    loops = []
+    for head, count in iterations.items():
+        calls: Counter[str] = Counter()
+        for block in blocks[head] & math_calls.keys():
+            calls += Counter({name: each * runs[block] for name, each in math_calls[block].items()})
+        loops.append(MachineLoop(bodies[head], count, calls))
+    return loops
 
 
 def _code_and_comment(line: str) -> tuple[str, str]:

@@ -6,14 +6,22 @@ Counters that went in any earlier would change what the optimiser does.
 """
 
 import re
+from collections import Counter, defaultdict
 
 import numpy as np
 from llvmlite import binding
 from llvmlite import ir as llvm
 from numba.core.codegen import CPUCodeLibrary
 
+from .machine_loops import Block
+
 _FUNCTION = re.compile(r'define .*?@"?([^"(]+)')
 _BLOCK = re.compile(r'"?([^\s":]+)"?:')
+# A call of a function that no processor has an instruction for: `@expf(`, `@llvm.exp.f32(` or, with a call
+# for each of 8 lanes, `@llvm.exp.v8f32(`.
+_MATH_FUNCTIONS = "a?(?:sin|cos|tan)h?|atan2|cbrt|erfc?|exp(?:2|10|m1)?|hypot|l?gamma|log(?:2|10|1p)?|pow"
+_MATH_CALL = re.compile(rf"\bcall .*@(?:llvm\.|numba_)?({_MATH_FUNCTIONS})f?(?:\.(?:v(\d+))?f\d+)?\(")
+_BLAS_CALL = re.compile(r"\bcall .*@numba_xx(?:gemm|gemv|dot)\(")
 
 
 def add_line_table(builder: llvm.IRBuilder) -> llvm.DIValue:
@@ -44,7 +52,9 @@ class Meter:
 
     def __init__(self, library: CPUCodeLibrary) -> None:
         self.assembly = ""
-        self.blocks: list[tuple[str, str]] = []  # the names of each one's function and of itself
+        self.blocks: list[Block] = []
+        self.math_calls: dict[Block, Counter[str]] = defaultdict(Counter)  # in one run of each block
+        self.calls_blas = False
         self.counts = np.zeros(0, np.int64)
         optimise = library._optimize_final_module
 
@@ -59,7 +69,7 @@ class Meter:
 
         library._optimize_final_module = optimise_and_meter  # type: ignore[method-assign]
 
-    def by_block(self) -> dict[tuple[str, str], int]:
+    def by_block(self) -> dict[Block, int]:
         return dict(zip(self.blocks, self.counts.tolist(), strict=False))
 
     def _with_counters(self, module: str) -> str:
@@ -77,6 +87,9 @@ class Meter:
             elif uncounted_block and line.startswith("  ") and " = phi " not in line:  # phis must come first
                 lines += self._new_counter(function, uncounted_block)
                 uncounted_block = ""
+            if found := _MATH_CALL.search(line):
+                self.math_calls[self.blocks[-1]][found[1]] += int(found[2] or 1)
+            self.calls_blas |= bool(_BLAS_CALL.search(line))
             lines.append(line)
         return "\n".join(lines)
 

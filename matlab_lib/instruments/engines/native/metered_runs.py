@@ -1,5 +1,7 @@
 """Finds the innermost loops of a kernel's machine code, and how often each of their instructions runs."""
 
+from dataclasses import dataclass
+
 from ...analysis.arguments import Arguments
 from ...analysis.program import Program
 from . import worker
@@ -9,12 +11,24 @@ from .machine_loops import MachineLoop, Site, inner_loops
 from .snapshot import Snapshot, snapshot
 
 
-def innermost_loops(program: Program, arguments: Arguments, seconds: float | None) -> list[MachineLoop]:
+@dataclass(frozen=True)
+class MachineCode:
+    loops: list[MachineLoop]  # the innermost ones, the busiest first
+    calls_blas: bool
+
+    @property
+    def notes(self) -> list[str]:
+        return (
+            ["The work of @ or np.dot is done in BLAS, whose loops are not shown."] if self.calls_blas else []
+        )
+
+
+def machine_code(program: Program, arguments: Arguments, seconds: float | None) -> MachineCode:
     """Given `seconds`, the kernel is run, with no bounds checks. Otherwise every count is 0."""
-    return worker.call(_innermost_loops, snapshot(program), arguments, seconds)
+    return worker.call(_machine_code, snapshot(program), arguments, seconds)
 
 
-def _innermost_loops(kernel: Snapshot, arguments: Arguments, seconds: float | None) -> list[MachineLoop]:
+def _machine_code(kernel: Snapshot, arguments: Arguments, seconds: float | None) -> MachineCode:
     """The worker's side."""
     build = compile_in_worker(kernel, arguments, METERED)
     assert build.meter
@@ -26,4 +40,7 @@ def _innermost_loops(kernel: Snapshot, arguments: Arguments, seconds: float | No
         Site(file, line, build.places[site], stores_in_list=site in build.list_stores)
         for site, (file, line) in enumerate(build.file_lines)
     ]
-    return inner_loops(build.meter.assembly, build.meter.by_block(), sites)
+    meter = build.meter
+    return MachineCode(
+        inner_loops(meter.assembly, meter.by_block(), sites, meter.math_calls), meter.calls_blas
+    )

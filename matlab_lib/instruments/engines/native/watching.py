@@ -124,7 +124,7 @@ class WatchingLowering(KernelLowering):
         with builder.if_then(self.are_different(self.elements(store.value), destination)):
             self.sweep([store.value], is_write=False)
             _sweep(destination, is_write=True)
-            if not isinstance(self.typeof(store.value.name), types.Number):
+            if not _is_numbers(self.typeof(store.value.name)):
                 leave_out(builder, "whole arrays")
         self.decref(sig.return_type, view)
 
@@ -195,6 +195,13 @@ class WatchingLowering(KernelLowering):
 
     def is_array_of_data(self, kind: types.Type) -> bool:
         return isinstance(kind, types.Array) and self.may_be_data(kind.dtype)
+
+
+def _is_numbers(kind: types.Type) -> bool:
+    """A number, or a list or tuple of them, which the kernel has worked out one by one."""
+    if isinstance(kind, types.BaseTuple):
+        return all(map(_is_numbers, kind))  # type: ignore[call-overload]
+    return _is_numbers(kind.dtype) if isinstance(kind, types.List) else isinstance(kind, types.Number)
 
 
 def _length(container: dict[object, object]) -> int:

@@ -124,7 +124,7 @@ class _Worker:
         """Send a request, and give back its last reply."""
         room = _COPIES_OF_REQUEST * len(request) + limits.GROWTH_BYTES
         max_memory = memory_in_use(self.process.pid) + room
-        self.allow(limits.COMPILE_SECONDS, "starting the compiler")
+        self.allow(limits.COMPILE_SECONDS, "starting the compiler", is_running=False)
         with contextlib.suppress(OSError):  # if the worker has died, `_receive` says so
             _send(self.requests, request)
         while True:
@@ -136,7 +136,8 @@ class _Worker:
             elif on_told:
                 on_told(value)
 
-    def allow(self, seconds: float, name: str) -> None:
+    def allow(self, seconds: float, name: str, is_running: bool) -> None:
+        self.is_running = is_running
         self.seconds = seconds
         self.name = name
         self.deadline = time.monotonic() + seconds
@@ -152,11 +153,7 @@ class _Worker:
                     raise OutOfMemory.of(self.name, limits.GROWTH_BYTES) from None
                 continue
             if reply is None:
-                raise WorkerCrashed(
-                    f"{self.name} crashed the process it ran in (exit code {self.process.wait()}). Your "
-                    "notebook is unharmed. Look for a function that calls itself for ever, or a huge "
-                    "allocation."
-                )
+                raise WorkerCrashed.of(self.name, self.process.wait(), is_running=self.is_running)
             return reply
 
 
@@ -211,9 +208,12 @@ def serve() -> None:
         _answer(requests.get())
 
 
-def allow(seconds: float, name: str) -> None:
-    """For a function in the worker: what it does next is called `name`, and may take this long."""
-    _reply("allow", (seconds, name))
+def allow(seconds: float, name: str, *, is_running: bool = True) -> None:
+    """For a function in the worker: what it does next is called `name`, and may take this long.
+
+    `is_running` says that this is the reader's own code, which could then be to blame for a crash.
+    """
+    _reply("allow", (seconds, name, is_running))
 
 
 def tell(news: object) -> None:

@@ -246,7 +246,7 @@ class CheckedArray(WrappedArray):
         for array in sources:
             array._report_each("read")
         self._report_each("write", real_index)
-        if not isinstance(value, NUMBERS):
+        if not _is_numbers(value):
             self._state.leave_out("whole arrays")
 
     def _require_one_number(self, value: object) -> None:
@@ -269,6 +269,11 @@ def new_scratch(state: RunState, array: np.ndarray, *, is_blank: bool = False) -
     if state.probe:
         state.probe.allocated(memory)
     return CheckedArray(memory, state, memory.view)
+
+
+def _is_numbers(value: object) -> bool:
+    """A number, or a list or tuple of them, which the kernel has worked out one by one."""
+    return all(map(_is_numbers, value)) if isinstance(value, list | tuple) else isinstance(value, NUMBERS)
 
 
 def _index_to_report(parts: Sequence[Any], axis: int, outside: int) -> Shape:

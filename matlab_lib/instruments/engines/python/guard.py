@@ -66,11 +66,11 @@ class Guard:
         previous_tracer = sys.gettrace()
         with interrupts.deferred(self._on_interrupt):
             try:
-                sys.settrace(self._on_call)
+                _set_trace(self._on_call)
                 try:
                     result = function()
                 finally:
-                    sys.settrace(previous_tracer)
+                    _set_trace(previous_tracer)
             except Stop as stop:
                 self._stop_with(stop.error.with_traceback(stop.__traceback__))
             except Exception as error:  # raised again below, unless an earlier reason explains it
@@ -184,7 +184,7 @@ class _TraceRestarter:
         self._on_event = on_event
 
     def __del__(self) -> None:
-        sys.settrace(self._on_call)
+        _set_trace(self._on_call)
         self._frame.f_trace = self._on_event
 
 
@@ -192,6 +192,13 @@ def call_guarded(call: Callable[[], Result], name: str, max_lines: int, seconds:
     """What `call` returns, if it ends within these limits and that on memory. Its accesses go unchecked."""
     state = RunState(probe=None, argument_names=[], output=None, rules=TypeRules())
     return Guard(name, max_lines, seconds, state).call(call)
+
+
+def _set_trace(function: Callable[..., Any] | None) -> None:
+    """JupyterLab's debugger swaps `sys.settrace` for one that prints warnings, but keeps Python's own."""
+    debugger = sys.modules.get("pydevd_tracing")
+    settrace = debugger.TracingFunctionHolder._original_tracing if debugger else None
+    (settrace or sys.settrace)(function)
 
 
 def _add_place(error: BaseException, frame: FrameType) -> None:

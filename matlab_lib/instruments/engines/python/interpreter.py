@@ -49,6 +49,8 @@ def interpret(program: Program, arguments: Arguments, plan: InPython, probe: Pro
         except Exception:  # the mistake is the kernel's, and the first error describes it better
             error = _with_advice(error)
             error.add_note(f"  {place}")
+            if isinstance(error, AttributeError) and isinstance(error.obj, np.ndarray):
+                error.add_note("A kernel is given NumPy arrays and numbers, and no objects of other classes.")
             raise error from None
         if probe:
             probe.left_out.append(LeftOut("everything", place))

@@ -14,12 +14,12 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from ....errors import CompileError, KernelError, OutOfTime, TooManySteps, WorkerCrashed
+from ....errors import CompileError, KernelError, OutOfMemory, OutOfTime, TooManySteps, WorkerCrashed
 from ... import engines
 from ...analysis import limits
 from ...analysis.arguments import Arguments
 from ...analysis.forms import Job
-from ...analysis.memory import Memory
+from ...analysis.memory import Memory, blank_value
 from ...analysis.program import Program
 from ...probes.races import RaceFinder
 from ...probes.wrapping import Wrap, first_wrap
@@ -49,6 +49,7 @@ class Trial:
     error: Exception | None = None
     printed: str = ""
     writes: WriteTracker | None = None  # which source line wrote each element, if that was followed
+    is_compiled: bool = False
 
     @property
     def output(self) -> Memory:
@@ -79,6 +80,12 @@ class Trial:
         return None
 
     @property
+    def is_unfinished(self) -> bool:
+        """Whether the clock or the end of the worker process stopped it, as could befall a right kernel."""
+        was_worker_killed = self.is_compiled and isinstance(self.error, OutOfMemory)
+        return was_worker_killed or isinstance(self.error, OutOfTime | WorkerCrashed)
+
+    @property
     def failed(self) -> bool:
         return bool(self.wrong.any() or self.error or self.changed_input)
 
@@ -107,7 +114,12 @@ class Checker:
         return self.task.work(sizes) <= limits.EXPLAINED_TERMS
 
     def arguments(self, case: Case) -> Arguments:
-        return self.binding.arguments(case.args, output=_output_position(self.task))
+        values, position = list(case.args), _output_position(self.task)
+        output = values[position]
+        if self.program.is_gufunc and not self.task.is_in_place and isinstance(output, Memory):
+            # Called in the usual way, it is given an output from np.empty.
+            values[position] = replace(output, values=np.full_like(output.values, blank_value(output.dtype)))
+        return self.binding.arguments(values, output=position)
 
     def first_failure(self) -> Trial | None:
         """None if it is right on every shape tried, or if the search ended early with a `race_warning`."""
@@ -122,7 +134,9 @@ class Checker:
                 return None
         if self.program.is_parallel and not is_worth_compiling:
             # The compiler sees kinds of race that a run does not. All that is wanted is the `race_warning`.
-            self.in_machine_code(case_of(task, task.shapes[0]))
+            trial = self.in_machine_code(case_of(task, task.shapes[0]))
+            if trial.is_unfinished:
+                return trial
         return None
 
     def _failure_at(self, sizes: Sizes, is_compiled: bool) -> Trial | None:
@@ -172,12 +186,14 @@ class Checker:
 
         # The optional shapes are far larger than those before them, so a much smaller one may fail too.
         # After a crash, though, each further try would need a new worker.
-        if case.sizes in self.task._optional_shapes and not isinstance(trial.error, WorkerCrashed):
+        if case.sizes in self.task._optional_shapes and not trial.is_unfinished:
             trial = self._shrunk(trial)
         if not self.can_explain(trial.case.sizes):
             return trial
         again = self.in_python(trial.case, WriteTracker())
         if not again.failed:
+            if trial.is_unfinished:  # to go on in Python alone would leave the largest shapes untried
+                return trial
             has_other_integers = self.task.has_integers and not trial.error
             if has_other_integers or self.first_wrap(trial.case):  # it is right only by NumPy's rules
                 return trial
@@ -206,7 +222,7 @@ class Checker:
             for lower in [size for size in _LOWER_SIZES if size < sizes[axis]]:
                 sizes[axis] = lower
                 smaller = self.in_machine_code(case_of(self.task, tuple(sizes), trial.case.numbers))
-                if smaller.failed:
+                if smaller.failed and not smaller.is_unfinished:
                     trial = smaller
                     break
         return trial
@@ -219,14 +235,19 @@ class Checker:
         return replace(trial, printed=output.getvalue())
 
     def in_machine_code(self, case: Case) -> Trial:
-        return self.trial(case, engines.Compiled(limits.CHECK_SECONDS, _max_steps(case), finds_races=True))
+        """A worker that dies gets one more try, since the system may have killed it for its memory."""
+        plan = engines.Compiled(limits.CHECK_SECONDS, _max_steps(case), finds_races=True)
+        trial = self.trial(case, plan)
+        if isinstance(trial.error, WorkerCrashed):
+            trial = self.trial(case, plan)
+        return replace(trial, is_compiled=True)
 
     def quickly(self, case: Case) -> Trial:
         """In whichever engine is quicker, for a search in which only the outcome matters."""
         if self.compile_error or self.task.work(case.sizes) < _WORTH_COMPILING:
             return self.in_python(case)
         trial = self.in_machine_code(case)
-        return self.in_python(case) if isinstance(trial.error, CompileError) else trial
+        return self.in_python(case) if isinstance(trial.error, CompileError | WorkerCrashed) else trial
 
     def trial(self, case: Case, plan: engines.Plan, writes: WriteTracker | None = None) -> Trial:
         arguments = self.arguments(case)

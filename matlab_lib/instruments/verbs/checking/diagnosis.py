@@ -8,6 +8,7 @@ match is no accident. One that depends on a width must also predict no failure w
 import ast
 import copy
 import dis
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -17,7 +18,7 @@ from itertools import permutations
 import numpy as np
 
 from ....elements import is_integer
-from ....errors import BoundsError, KernelError, LimitError, ShapeError
+from ....errors import BoundsError, KernelError, LimitError, OutOfMemory, ShapeError, TooManySteps
 from ...analysis import limits, source
 from ...probes.write_tracker import WriteTracker
 from ..cases import FEWEST_BITS, Case, Numbers, case_of, is_small
@@ -38,7 +39,10 @@ def likely_cause(checker: Checker, failure: Trial) -> str:
     checker = copy.copy(checker)
     checker.task = _raising_no_answer(checker.task)
     failure = replace(failure, case=replace(failure.case, task=checker.task))
-    for finder in _parameter_order, _repeated_rows, _blank_memory, _from_results, _wrapping, _mixed_indices:
+    if isinstance(failure.error, OutOfMemory):  # which would be slow to bring about again
+        return ""
+    finders = [_left_in_stub, _parameter_order, _repeated_rows, _blank_memory, _uncleared_output]
+    for finder in *finders, _from_results, _wrapping, _mixed_indices:
         with suppress(NoAnswer, ShapeError, LimitError):  # the task does not cover what this finder tries
             if cause := finder(checker, failure):
                 return cause
@@ -86,21 +90,56 @@ def _parameter_order(checker: Checker, failure: Trial) -> str:
     if binding.names != wanted and sorted(binding.names) == sorted(wanted):
         return f"Its parameters are ({', '.join(binding.names)}), but the order is ({', '.join(wanted)})."
 
-    sizes = tuple(at for at in binding.order if at >= len(checker.task.buffers))
     shapes = _small_shapes(checker)
-    # Equal sizes fail in any order, and an endless kernel would be slow to show it each time.
-    if len(sizes) > 3 or len(set(failure.case.sizes)) <= 1 or not shapes:
+    if not shapes:
         return ""
-    for other in permutations(sizes):
-        if other == sizes:
-            continue
-        moved = dict(zip(sizes, other, strict=True))
+    shapes.append(failure.case.sizes)
+    operands = tuple(at for at in binding.order if at < len(checker.task.buffers))
+    sizes = tuple(at for at in binding.order if at not in operands)
+
+    are_sizes_equal = len(set(failure.case.sizes)) <= 1  # and so fail in any order
+    if len(sizes) <= 3 and not are_sizes_equal and (other := _right_order(checker, sizes, shapes)):
+        takes = ", ".join(parameters[at] for at in other)
+        gets = ", ".join(parameters[at] for at in sizes)
+        return f"It takes its sizes as ({takes}), but the order is ({gets})."
+    is_endless = isinstance(failure.error, TooManySteps)  # which would be slow to show in every order
+    if len(operands) <= 5 and not is_endless and (other := _right_order(checker, operands, shapes)):
+        names = [name for name, at in zip(binding.names, binding.order, strict=True) if at in operands]
+        takes = ", ".join(names)
+        needs = ", ".join(name for _, name in sorted(zip(other, names, strict=True)))
+        return f"Its parameters are ({takes}). It is right on small shapes if they are ({needs})."
+    return ""
+
+
+def _right_order(checker: Checker, positions: tuple[int, ...], shapes: list[Sizes]) -> tuple[int, ...] | None:
+    """Another order of the task's values at these positions, in which the kernel is right on these shapes."""
+    binding = checker.binding
+    for other in permutations(positions):
+        moved = dict(zip(positions, other, strict=True))
         swapped = copy.copy(checker)
         swapped.binding = replace(binding, order=tuple(moved.get(at, at) for at in binding.order))
-        if not any(_fails(swapped, shape) for shape in [*shapes, failure.case.sizes]):
-            takes = ", ".join(parameters[at] for at in other)
-            gets = ", ".join(parameters[at] for at in sizes)
-            return f"It takes its sizes as ({takes}), but the order is ({gets})."
+        if other != positions and not any(_fails(swapped, shape) for shape in shapes):
+            return other
+    return None
+
+
+def _left_in_stub(checker: Checker, failure: Trial) -> str:
+    """A `raise NotImplementedError` that nothing guards: a starter's, with or without work above it."""
+    if not isinstance(failure.error, NotImplementedError) or checker.passed:
+        return ""
+    frame, line = list(traceback.walk_tb(failure.error.__traceback__))[-1]
+    function = source.definition(frame.f_code)
+    if function and not any(isinstance(node, ast.Raise) and node.lineno == line for node in function.body):
+        return ""
+    trial = checker.in_python(failure.case, WriteTracker())
+    if trial.writes and not (trial.writes.has_read or trial.writes.has_written_any):
+        return STILL_A_STARTER
+    return "It gets as far as that line. If the kernel is finished, delete the line."
+
+
+def _uncleared_output(checker: Checker, failure: Trial) -> str:
+    if checker.program.is_gufunc and not failure.error and np.isnan(failure.actual).any():
+        return "Numba does not clear a gufunc's output, so check fills it with NaN. Set each entry first."
     return ""
 
 

@@ -90,6 +90,12 @@ def may_race(checker: Checker, warning: str) -> Report:
     return Report(False, "\n".join([heading, *textwrap.wrap(warning, _WRAP_COLUMNS)]))
 
 
+def no_verdict(checker: Checker, reason: str) -> Report:
+    return Report(
+        False, f"There is no verdict on {checker.program.name}.\n{reason}", shapes=len(checker.passed)
+    )
+
+
 def stopped_at_limit(checker: Checker, trial: Trial) -> Report:
     at = sizes_in_words(checker.task, trial.case.sizes)
     text = f"There is no verdict on {checker.program.name}. At {at}, {trial.error}"
@@ -100,7 +106,7 @@ def stopped_at_limit(checker: Checker, trial: Trial) -> Report:
 
 def wrong(checker: Checker, trial: Trial, cause: str) -> Report:
     name, sizes = checker.program.name, trial.case.sizes
-    if cause == STILL_A_STARTER or isinstance(trial.error, NotImplementedError):
+    if cause == STILL_A_STARTER:
         does = "returns nothing" if checker.returns else f"writes nothing to {trial.output.name}"
         return Report(False, f"{name} {does} yet. Fill it in and run it again.", sizes)
 

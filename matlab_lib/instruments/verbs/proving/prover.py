@@ -9,11 +9,12 @@ import inspect
 import math
 from dataclasses import dataclass, replace
 from functools import partial
-from types import FunctionType
+from types import CodeType, FunctionType
 
 import numpy as np
 
 from .... import simd
+from ....errors import Shape
 from ....view import row_major
 from ...analysis import source
 from ...analysis.memory import ARRAY_MAKERS, scratch_name
@@ -22,6 +23,7 @@ from .values import (
     NONE,
     ONE,
     UNSET,
+    Allocation,
     BufferView,
     CannotFollow,
     Method,
@@ -62,11 +64,22 @@ class _Activation:
     line: int
 
 
+@dataclass(frozen=True)
+class _IndexSite:
+    """The indices that one source line uses for one axis of a buffer."""
+
+    code: CodeType
+    line: int
+    allocation: Allocation
+    shape: Shape
+    axis: int
+
+
 class Prover:
     def __init__(self, arguments: dict[str, Value]) -> None:
         buffers = [value for value in arguments.values() if isinstance(value, BufferView)]
         self.reached = {buffer.allocation: range(0) for buffer in buffers}  # the offsets that may be touched
-        self.first_misfit = ""  # a sentence on the first index whose interval is not inside its axis
+        self._spans: dict[_IndexSite, Interval] = {}  # all the values that each index may take
         self._argument_names = list(arguments)
         self._calls: list[_Activation] = []
         self._definitions: dict[FunctionType, ast.FunctionDef | None] = {}
@@ -93,10 +106,9 @@ class Prover:
             raise CannotFollow(f"{len(parts)} indices into a buffer of shape {buffer.shape}")
         parts[-1] += as_whole(stride, "a stride") * between(0, width - 1)  # to cover each lane of a vector
         offset = buffer.start
-        for part, size, step in zip(parts, buffer.shape, buffer.strides, strict=False):
+        for axis, (part, step) in enumerate(zip(parts, buffer.strides, strict=False)):
             offset += part * Interval(step)
-            if part.low < 0 or part.high >= size:
-                self.note_misfit(buffer, part, size)
+            self.note_index(buffer, axis, part)
         if len(parts) < len(buffer.shape):
             rest = slice(len(parts), None)
             return BufferView(buffer.allocation, buffer.shape[rest], buffer.strides[rest], offset)
@@ -106,13 +118,26 @@ class Prover:
         self.reached[buffer.allocation] = range(low, high + 1)
         return None
 
-    def note_misfit(self, buffer: BufferView, index: Interval, size: int) -> None:
-        name = buffer.allocation.name
-        if buffer.shape == (buffer.allocation.size,):
-            misfit = f"found for {name} does not fit its size"
-        else:
-            misfit = f"[{index.low}, {index.high}] for an index of {name} does not fit an axis of {size}"
-        self.first_misfit = self.first_misfit or f"The interval {misfit}.{self.where()}"
+    def note_index(self, buffer: BufferView, axis: int, index: Interval) -> None:
+        """A loop's body is walked once for each of several intervals, so these have to be joined."""
+        code, line = self._current.function.__code__, self._current.line
+        site = _IndexSite(code, line, buffer.allocation, buffer.shape, axis)
+        before = self._spans.get(site, index)
+        self._spans[site] = between(min(before.low, index.low), max(before.high, index.high))
+
+    @property
+    def first_misfit(self) -> str:
+        """A sentence on the first index whose interval is not inside its axis, or "" if all are."""
+        for site, span in self._spans.items():
+            name, size = site.allocation.name, site.shape[site.axis]
+            if span.low >= 0 and span.high < size:
+                continue
+            if site.shape == (site.allocation.size,):
+                misfit = f"found for {name} does not fit its size"
+            else:
+                misfit = f"[{span.low}, {span.high}] for an index of {name} does not fit an axis of {size}"
+            return f"The interval {misfit}.\n  {source.place(site.code, site.line)}"
+        return ""
 
     def allocate(self, sizes: Value, *, by_columns: bool = False) -> BufferView:
         sizes = sizes if isinstance(sizes, tuple) else (sizes,)

@@ -1,0 +1,44 @@
+"""What a reader sees around a call that runs their kernel: a short interrupt, and a word on the debugger."""
+
+import sys
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+from ..analysis import source
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+_HOW_TO_DEBUG = (
+    "The debugger cannot stop in a kernel that ml runs, so to debug one, call it yourself on arrays."
+)
+_is_inside: ContextVar[bool] = ContextVar("is_inside", default=False)  # one verb may call another
+
+
+def called_by_reader(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    @wraps(function)
+    def call(*args: Parameters.args, **options: Parameters.kwargs) -> Result:
+        if _is_inside.get():
+            return function(*args, **options)
+        if (debugger := sys.modules.get("debugpy")) and debugger.is_client_connected():
+            print(_HOW_TO_DEBUG)
+        outside = _is_inside.set(True)
+        try:
+            return function(*args, **options)
+        except KeyboardInterrupt as interrupt:
+            raise _shortened(interrupt) from None
+        finally:
+            _is_inside.reset(outside)
+
+    return call
+
+
+def _shortened(interrupt: KeyboardInterrupt) -> KeyboardInterrupt:
+    """In place of the library's dozens of frames, it names the source line that the kernel had reached."""
+    place = source.failing_place(interrupt)
+    short = KeyboardInterrupt(f"stopped at {place}" if place else "stopped")
+    # IPython shows what this returns, in place of a traceback.
+    short._render_traceback_ = lambda: [f"KeyboardInterrupt: {short}"]  # type: ignore[attr-defined]
+    return short
