@@ -128,6 +128,11 @@ class OutOfMemory(KernelError):
         )
 
 
+def error_in_words(error: BaseException) -> str:
+    """As on the last line of a traceback."""
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
 def counted(count: int, one: str, many: str = "") -> str:
     """A number with its noun, as in "1 read" and "2,048 reads"."""
     if count == 1:

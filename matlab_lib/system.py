@@ -1,4 +1,4 @@
-"""What Linux, macOS and Windows each tell of the processor. Where one does not tell, the answer is empty."""
+"""What differs between Linux, macOS and Windows. Where one does not tell something, the answer is empty."""
 
 import ctypes
 import math
@@ -54,6 +54,12 @@ def data_caches() -> Iterator[ReportedCache]:
     if IS_MAC:
         return _mac_caches()
     return _linux_caches()
+
+
+def release_freed_memory() -> None:
+    """Linux's C library keeps small blocks that have been freed, until it is asked to return them."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _read(path: Path) -> str:

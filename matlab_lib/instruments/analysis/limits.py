@@ -43,4 +43,5 @@ PADDING_BYTES = 2**28  # between the rows of one argument. With more, it is copi
 
 COMPILE_SECONDS = 120
 GROWTH_BYTES = 2 * 2**30  # beyond the arguments
+KEPT_BYTES = 2**27  # a verb that leaves the process larger by more than this gives back what it can
 WORKER_BYTES = 2**29  # Numba never frees machine code, so a worker that has grown past this is replaced

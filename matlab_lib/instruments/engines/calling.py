@@ -1,12 +1,16 @@
-"""What a reader sees around a call that runs their kernel: a short interrupt, and a word on the debugger."""
+"""What happens around a reader's call of a verb: a word on the debugger, a short interrupt, and tidying."""
 
+import gc
 import sys
+import traceback
 from collections.abc import Callable
 from contextvars import ContextVar
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
-from ..analysis import source
+from ... import system
+from ...machine import memory_in_use
+from ..analysis import limits, source
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -24,6 +28,7 @@ def called_by_reader(function: Callable[Parameters, Result]) -> Callable[Paramet
             return function(*args, **options)
         if (debugger := sys.modules.get("debugpy")) and debugger.is_client_connected():
             print(_HOW_TO_DEBUG)
+        memory_before = memory_in_use()
         outside = _is_inside.set(True)
         try:
             return function(*args, **options)
@@ -31,6 +36,8 @@ def called_by_reader(function: Callable[Parameters, Result]) -> Callable[Paramet
             raise _shortened(interrupt) from None
         finally:
             _is_inside.reset(outside)
+            if memory_in_use() > memory_before + limits.KEPT_BYTES:
+                _give_memory_back(sys.exception())
 
     return call
 
@@ -42,3 +49,14 @@ def _shortened(interrupt: KeyboardInterrupt) -> KeyboardInterrupt:
     # IPython shows what this returns, in place of a traceback.
     short._render_traceback_ = lambda: [f"KeyboardInterrupt: {short}"]  # type: ignore[attr-defined]
     return short
+
+
+def _give_memory_back(error: BaseException | None) -> None:
+    """A notebook keeps its last error, whose frames would keep all that a runaway kernel had made."""
+    while error:
+        traceback.clear_frames(error.__traceback__)
+        for frame, _line in traceback.walk_tb(error.__traceback__):
+            _ = frame.f_locals  # a traced frame keeps a copy of its variables, until this is next read
+        error = error.__context__
+    gc.collect()
+    system.release_freed_memory()

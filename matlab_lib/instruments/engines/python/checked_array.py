@@ -13,8 +13,7 @@ from numpy.typing import DTypeLike
 
 from ....elements import ELEMENT_TYPES
 from ....errors import BoundsError, Shape, not_whole
-from ...analysis import source
-from ...analysis.memory import Extent, Memory, is_by_columns, overrun, scratch_name
+from ...analysis.memory import Extent, Memory, is_by_columns, overrun
 from .run_state import RunState
 from .tracking import INTEGERS, NUMBERS, plain
 from .wrapped_array import WrappedArray, rewrap, unwrap
@@ -262,7 +261,7 @@ CheckedArray.__name__ = "ndarray"  # Python's own error messages show this name
 
 def new_scratch(state: RunState, array: np.ndarray, *, is_blank: bool = False) -> CheckedArray:
     """Add an array that the kernel has just made, by rows or by columns, to the buffers of the run."""
-    name = scratch_name(source.place(*source.running_line()), state.argument_names)
+    name = state.name_for_scratch()
     strides = Extent.of(array).strides if is_by_columns(array) else None
     values = array.ravel("A")  # in the order in which they lie
     memory = Memory(name, values, array.shape, strides, is_shaped=True, is_scratch=True, is_blank=is_blank)

@@ -6,14 +6,13 @@ is given a CheckedArray for each array, and is called under a Guard, which keeps
 
 import contextvars
 import sys
-import traceback
 import warnings
 from io import StringIO
 
 import numpy as np
 
 from .... import simd
-from ....errors import BoundsError, KernelError, LimitError, OutOfMemory, index_advice
+from ....errors import BoundsError, KernelError, LimitError, index_advice
 from ...analysis import source
 from ...analysis.arguments import Argument, Arguments
 from ...analysis.copies import Copier
@@ -45,7 +44,7 @@ def interpret(program: Program, arguments: Arguments, plan: InPython, probe: Pro
         try:
             # NumPy only warns of some mistakes that a CheckedArray refuses, such as a row stored as a number.
             with warnings.catch_warnings(action="error", category=DeprecationWarning):
-                outcome = _run(program, arguments, plan, probe, has_real_arrays=True)
+                outcome = _run(program, arguments, plan, None, has_real_arrays=True)
         except Exception:  # the mistake is the kernel's, and the first error describes it better
             error = _with_advice(error)
             error.add_note(f"  {place}")
@@ -53,8 +52,15 @@ def interpret(program: Program, arguments: Arguments, plan: InPython, probe: Pro
                 error.add_note("A kernel is given NumPy arrays and numbers, and no objects of other classes.")
             raise error from None
         if probe:
+            _begin(probe, outcome.memories)
             probe.left_out.append(LeftOut("everything", place))
         return outcome
+
+
+def _begin(probe: Probe, memories: list[Memory]) -> None:
+    probe.begin()
+    for memory in memories:
+        probe.allocated(memory)
 
 
 def _run(
@@ -62,9 +68,7 @@ def _run(
 ) -> Outcome:
     arguments = arguments.copy()
     if probe:
-        probe.begin()
-        for memory in arguments.memories:
-            probe.allocated(memory)
+        _begin(probe, arguments.memories)
     names = [memory.name for memory in arguments.memories]
     if has_real_arrays:
         state = RunState(None, names, StringIO(), arguments.rules)  # the first attempt has done the printing
@@ -83,9 +87,6 @@ def _run(
         refusal = KernelError("It raises SystemExit, which would end a program. A kernel ends with return.")
         refusal.place = source.failing_place(error)
         raise refusal from None
-    except OutOfMemory as error:
-        traceback.clear_frames(error.__traceback__)  # a notebook keeps its last traceback, and so the memory
-        raise
     finally:
         if state.output is not None:
             sys.stdout = screen

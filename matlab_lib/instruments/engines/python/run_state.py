@@ -12,6 +12,7 @@ from ....simd import Vector
 from ...analysis import source
 from ...analysis.arguments import TypeRules
 from ...analysis.limits import REGISTER_LANES, REGISTERS
+from ...analysis.memory import scratch_name
 from ..probe import LeftOut, Probe
 from .tracking import TrackedNumber
 
@@ -33,6 +34,7 @@ class RunState:
         self.has_real_arrays = False  # it is given NumPy's own arrays, so nothing is checked or counted
         self.widest_vector = 1
         self.costly_steps = 0  # views made and calls to NumPy, each of which takes as long as several lines
+        self._scratch_names: dict[tuple[CodeType, int], str] = {}
         self._left_out: set[tuple[str, CodeType, int]] = set()
 
         self.tracks_data = probe is not None and probe.follows_data
@@ -80,6 +82,13 @@ class RunState:
         if vectors > _FREE_VECTORS:
             registers += vectors * math.ceil(self.widest_vector / REGISTER_LANES)
         return registers > REGISTERS
+
+    def name_for_scratch(self) -> str:
+        """That of an array which the running source line makes."""
+        line = source.running_line()
+        if line not in self._scratch_names:
+            self._scratch_names[line] = scratch_name(source.place(*line), self.argument_names)
+        return self._scratch_names[line]
 
     def leave_out(self, kind: str, where: tuple[CodeType, int] | None = None) -> None:
         """Note, once for each source line, a gap in the counts. By default it is on the running line."""

@@ -229,6 +229,8 @@ class Checker:
 
     def in_python(self, case: Case, writes: WriteTracker | None = None) -> Trial:
         """A parallel kernel is always watched for races, by a probe that follows its writes too."""
+        if self.program.is_gufunc:  # which is machine code already, with no source lines to follow
+            writes = None
         output = io.StringIO()
         plan = engines.InPython(limits.CHECK_SECONDS, _max_steps(case), output)
         trial = self.trial(case, plan, RaceFinder() if self.program.is_parallel else writes)

@@ -91,7 +91,7 @@ def _parameter_order(checker: Checker, failure: Trial) -> str:
         return f"Its parameters are ({', '.join(binding.names)}), but the order is ({', '.join(wanted)})."
 
     shapes = _small_shapes(checker)
-    if not shapes:
+    if not shapes or isinstance(failure.error, TooManySteps):  # which would be slow to show in every order
         return ""
     shapes.append(failure.case.sizes)
     operands = tuple(at for at in binding.order if at < len(checker.task.buffers))
@@ -102,8 +102,7 @@ def _parameter_order(checker: Checker, failure: Trial) -> str:
         takes = ", ".join(parameters[at] for at in other)
         gets = ", ".join(parameters[at] for at in sizes)
         return f"It takes its sizes as ({takes}), but the order is ({gets})."
-    is_endless = isinstance(failure.error, TooManySteps)  # which would be slow to show in every order
-    if len(operands) <= 5 and not is_endless and (other := _right_order(checker, operands, shapes)):
+    if len(operands) <= 5 and (other := _right_order(checker, operands, shapes)):
         names = [name for name, at in zip(binding.names, binding.order, strict=True) if at in operands]
         takes = ", ".join(names)
         needs = ", ".join(name for _, name in sorted(zip(other, names, strict=True)))

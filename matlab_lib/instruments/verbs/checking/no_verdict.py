@@ -1,12 +1,13 @@
 """Failures that show a limit of `check`, and no mistake in the kernel. Each has a reason for the reader."""
 
 import ast
+import difflib
 import re
 from types import CodeType
 
 import numpy as np
 
-from ....errors import DataRace, KernelError, Place
+from ....errors import DataRace, KernelError, Place, error_in_words
 from ...analysis import source
 from ...analysis.program import Program
 from .checker import Checker, Trial
@@ -78,14 +79,20 @@ def _own_objects(checker: Checker, failure: Trial) -> str:
     place = source.failing_place(error)
     if not (place and type(error) in _WRONG_CLASS_ERRORS):
         return ""
-    lacks_attribute = isinstance(error, AttributeError) and isinstance(error.obj, np.ndarray)
     reads_data = re.search(r"\.data\b", place.text)  # which NumPy has too, with another meaning
-    if lacks_attribute or reads_data or _tests_for_readers_class(checker.program):
+    if _needs_other_attribute(error) or reads_data or _tests_for_readers_class(checker.program):
         return (
             "It seems to need objects of a class of its own, but check passes NumPy arrays and numbers.\n"
-            f"It raises {type(error).__name__}: {error}\n  {place}\n{advice}"
+            f"It raises {error_in_words(error)}\n  {place}\n{advice}"
         )
     return ""
+
+
+def _needs_other_attribute(error: Exception) -> bool:
+    """It asks an array for an attribute that none has, and not for a misspelt one, such as `shap`."""
+    if not (isinstance(error, AttributeError) and isinstance(error.obj, np.ndarray)):
+        return False
+    return not difflib.get_close_matches(error.name or "", dir(np.ndarray), cutoff=0.8)
 
 
 def _tests_for_readers_class(program: Program) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .... import lazy
 from ....elements import FLOAT32
-from ....errors import BoundsError, KernelError, NoCompiler, PlacedError
+from ....errors import BoundsError, KernelError, NoCompiler, PlacedError, error_in_words
 from ...analysis import limits, source
 from ...engines import summarise_left_out
 from ..task import Sizes, sizes_in_words
@@ -130,7 +130,7 @@ def _error_lines(error: Exception) -> list[str]:
         return [f"Out of bounds: {error}"]
     if isinstance(error, KernelError):
         return [str(error)]
-    lines = [f"It raises {type(error).__name__}: {error}"]
+    lines = [f"It raises {error_in_words(error)}"]
     place = source.failing_place(error)
     if place and not isinstance(error, PlacedError):  # which gives its own place
         lines.append(f"  {place}")
