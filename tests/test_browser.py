@@ -209,3 +209,26 @@ def test_each_notebook_runs_saves_and_reopens_with_its_pictures(lab, path):
         == [True] * stills
     )
     assert "model not found" not in page.locator(".jp-Notebook").inner_text()
+
+
+def test_dollar_signs_in_a_profile_do_not_reach_mathjax(lab):
+    source = r"c[0] = a[0]  # $x$ and \(y\) and \begin{align}z\end{align}"
+    lab.run(
+        f"def mine(a, c):\n    {source}\nml.profile(mine, [1], [0])",
+        "from IPython.display import HTML\nHTML('<p>$w$</p>')",
+    )
+    typeset = lab.page.locator(".jp-OutputArea mjx-container")
+    expect(typeset).to_have_count(1)  # the second cell's, which shows that MathJax has run
+    expect(lab.page.locator(".jp-OutputArea table")).to_contain_text(source)
+
+
+def test_an_interrupt_shows_one_line(lab):
+    lab.open_cells(
+        SET_UP, "import time\ndef mine(A, B, C):\n    print(); time.sleep(60)\nml.trace(mine, A, B)"
+    )
+    lab.page.evaluate("void window.jupyterapp.commands.execute('notebook:run-all-cells')")
+    expect(lab.page.locator(".jp-OutputArea-output")).to_have_count(1)
+    lab.command("notebook:interrupt-kernel")
+    expect(lab.page.locator(".jp-OutputArea-output").last).to_have_text(
+        "KeyboardInterrupt: stopped at line 2 of mine: print(); time.sleep(60)"
+    )

@@ -97,3 +97,9 @@ def test_a_chart_is_small_and_fixes_no_colour_but_the_palettes(draw):
     assert set(re.findall(r'(?:fill|stroke)(?:: |=")(#\w+)', body)) <= set(PALETTE.values())
     assert all("fill: var(--" in text for text in re.findall("<text [^>]*>", body))
     assert len(html) < 50_000 and chart.png.startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("text", ["from $5 to $10", "$x^$", r"a \$ b $\frac$"])
+def test_dollar_signs_stay_text(text):
+    picture = ml.plots.bars({text: 1, "other": 2}, title=text, x=text)
+    assert picture.png and picture._svg.count(f">{text}<") == 3

@@ -1,5 +1,6 @@
 """Generated kernels must mean the same in Python and in machine code: the same values, errors and counts."""
 
+import itertools
 import random
 from functools import partial
 
@@ -253,6 +254,50 @@ def test_both_engines_agree_on_any_types_and_layouts(seed):
                 ending(partial(measure, each, kernel, args, None)) for each in (PYTHON, MACHINE)
             )
             assert python == machine, (text, writer.types, writer.layouts)
+
+
+# The ends of the slices are arguments, so that one build serves many of them.
+SLICE_UPDATES = [
+    "c[0, p:q] += a[1, r:s]",
+    "c[0, p:q] -= c[0, r:s]",
+    "c[p:q] += c[r:s]",
+    "c[p:q, 1] *= c[1, r:s]",
+    "c[:, p:q] += 2 * a[0, r:s]",
+    "c[p:q, p:q] += c.T[r:s, r:s]",
+    "c[0, p:q] += c[0, r:s][::-1]",
+    "c[p:q] += c[r]",
+    "c[0, p:q] = c[0, r:s]",
+    "row = c[0, p:q]; row /= a[0, r:s]",
+    "np.add(c[0, r:s], a[0, r:s], c[0, p:q])",
+    "c[0, p:q] += a[:1, r:s]",
+]
+
+
+@pytest.mark.sample(every=6, start=1)
+@pytest.mark.parametrize("update", SLICE_UPDATES)
+def test_both_engines_agree_with_numpy_on_slices_that_overlap_or_do_not_fit(update):
+    kernel = typed(f"def kernel(a, c, p, q, r, s):\n    c[0, 0] = a[0, 0]\n    {update}")
+    a, c = 2.0 ** np.random.default_rng(0).integers(0, 4, (2, 4, 4)).astype(np.float32)
+
+    def by_numpy(ends):
+        kernel(a, result := c.copy(), *ends)
+        return result
+
+    def in_engine(plan, ends):
+        return run_in(plan, kernel, a, c, *ends).memories[1].array
+
+    def result_of(run, *args):
+        try:
+            return run(*args).tolist()
+        except ValueError:
+            return "does not fit"
+
+    spans = [(0, 4), (0, 3), (1, 4), (0, 2), (2, 4), (1, 2), (2, 2)]
+    for target, operand in itertools.product(spans, spans):
+        ends = *target, *operand
+        expected = result_of(by_numpy, ends)
+        for plan in PYTHON, MACHINE:
+            assert result_of(in_engine, plan, ends) == expected, (ends, plan)
 
 
 def test_most_typed_kernels_run_to_their_end():

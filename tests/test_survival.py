@@ -2,10 +2,12 @@
 
 import importlib
 import os
+import signal
 import subprocess
 import sys
 import sysconfig
 import textwrap
+import traceback
 import tracemalloc
 import zipfile
 from contextlib import suppress
@@ -15,6 +17,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import MACHINE, PYTHON, ROOT, A, B, pair, quick, run_in, square, typed
+from jupyter_client.manager import run_kernel
 
 import matlab_lib as ml
 from matlab_lib import kernels, tasks
@@ -88,6 +91,60 @@ def test_memory_that_keeps_growing_is_stopped(budget, monkeypatch):
         )
     monkeypatch.undo()
     assert ml.matmul(A, B, kernel=kernels.ijk).tolist() == [[22, 28], [49, 64]]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems choose when to take freed memory back")
+def test_a_runaway_kernels_memory_is_given_back():
+    printed = in_new_python("""
+        import resource
+        import numpy as np, matlab_lib as ml
+        from matlab_lib.instruments.analysis import limits
+        from matlab_lib.machine import memory_in_use
+
+        def runaway(A, B, C):
+            rows = []
+            while True:
+                rows.append(np.ones(2000))
+
+        limits.GROWTH_BYTES = 2**28
+        before = memory_in_use()
+        for _ in range(3):
+            assert "stopped at the memory limit" in str(ml.check(runaway))
+        peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        try:
+            ml.simulate(runaway, *np.ones((3, 1, 1)))
+        except ml.KernelError as error:
+            kept = error  # as a notebook keeps it
+        print(peak - before, memory_in_use() - before)
+    """)
+    peak, held = map(int, printed.split())
+    assert peak < 1.5 * 2**28 and held < 2**27 + 2**25  # most of which is Numba
+
+
+@pytest.mark.parametrize("verb", [ml.check, lambda kernel: ml.trace(kernel, *square(2))])
+def test_an_interrupt_names_the_kernels_line_and_none_of_the_librarys(verb):
+    with pytest.raises(KeyboardInterrupt) as caught:
+        verb(body("c[0] = 1\nsignal.raise_signal(signal.SIGINT)", signal=signal))
+    expected = "KeyboardInterrupt: stopped at line 3 of kernel: signal.raise_signal(signal.SIGINT)"
+    assert caught.value._render_traceback_() == [expected]
+    assert len(traceback.format_exception(caught.value)) < 8
+
+
+@pytest.mark.slow
+def test_with_the_debugger_on_a_verb_says_how_to_debug():
+    """These are the requests that JupyterLab's bug button sends."""
+    messages = []
+    with run_kernel(kernel_name="python3") as client:
+        for seq, (command, arguments) in enumerate([("initialize", {"adapterID": ""}), ("attach", {})]):
+            request = {"type": "request", "seq": seq, "command": command, "arguments": arguments}
+            client.control_channel.send(client.session.msg("debug_request", request))
+            assert client.get_control_msg(timeout=120)["content"]["success"]
+        code = "import matlab_lib as ml\nprint(ml.trace(ml.kernels.ijk, [[1, 2]], [[3], [4]]).multiplies)"
+        client.execute_interactive(code, output_hook=messages.append, timeout=120)
+    printed = "".join(each["content"]["text"] for each in messages if each["msg_type"] == "stream")
+    sentence, result = printed.splitlines()
+    assert sentence.startswith("The debugger cannot stop in a kernel") and result == "2"
 
 
 @pytest.mark.parametrize("budget", [PYTHON, MACHINE], ids=["Python", "machine code"])

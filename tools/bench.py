@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import runpy
 import statistics
 import subprocess
@@ -12,6 +13,7 @@ import time
 from functools import partial
 from pathlib import Path
 
+import numba
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -228,6 +230,29 @@ def shaped() -> None:
     print(f"check of the reshaping kernel: {seconds(ml.check, entrants['reshapes']):.1f} s")
 
 
+def plain_numba() -> None:
+    """One tiled product in two spellings, as Numba compiles them and as the verbs do."""
+
+    @numba.njit
+    def by_indices(A, B, C):
+        (M, K), N = A.shape, B.shape[1]
+        for k0 in range(0, K, 256):
+            for j0 in range(0, N, 256):
+                for i in range(M):
+                    for k in range(k0, min(k0 + 256, K)):
+                        a = A[i, k]
+                        for j in range(j0, min(j0 + 256, N)):
+                            C[i, j] += a * B[k, j]
+
+    guide = (TOOLS.parent / "docs/your-kernel.md").read_text(encoding="utf-8")
+    exec(re.search(r"(?s)## In plain Numba.*?```python\n(.*?)```", guide)[1], names := {"ml": ml})
+    args = normal(512, 512), normal(512, 512), np.zeros((512, 512), np.float32)
+    by_numba = {"by indices": by_indices, "by slices": names["by_slices"]}
+    times = ml.stopwatch({"by indices, in the verbs": by_indices}, *args, python=by_numba).seconds
+    rows = [[label, times["by indices"] / each] for label, each in times.items()]
+    print(ml.plots.table(rows, ["n = 512", "times as fast"]))
+
+
 def repairs() -> None:
     """The kernels that test `profile`: is each really faster once its finding is repaired?"""
     rows = []
@@ -280,9 +305,8 @@ def grading() -> None:
 
 
 if __name__ == "__main__":
-    sections = {
-        f.__name__: f for f in (matmul, start, simulator, ladder, transposes, verbs, shaped, repairs, grading)
-    }
+    functions = matmul, start, simulator, ladder, transposes, verbs, shaped, plain_numba, repairs, grading
+    sections = {function.__name__: function for function in functions}
     if unknown := set(sys.argv[1:]) - sections.keys():
         sys.exit(f"There is no section {min(unknown)}. Choose from: {', '.join(sections)}.")
     print(ml.this_machine(), f"BLAS      {blas_name()}", f"kernel    {kernels.block_sizes()}", sep="\n")

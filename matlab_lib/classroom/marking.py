@@ -51,7 +51,6 @@ class Problem:
         if self.lanes is not None:
             whole_number(self.lanes, "lanes", 1)
 
-    @called_by_reader
     def mark(self, kernel: Kernel) -> float:
         """Print the feedback on a function, as the cell that defined it was written, and return its marks."""
         function = inspect.unwrap(kernel)
@@ -67,6 +66,7 @@ class Problem:
         print(feedback)
         return marks
 
+    @called_by_reader
     def mark_cell(self, cell: str, name: str) -> tuple[float, str]:
         """The marks and the feedback for the function of this name, in the text of a cell."""
         try:

@@ -19,6 +19,7 @@ IS_KERNEL = "__kernel__"  # among the globals of a kernel's copy, whatever its m
 
 _MACHINERY = {*sys.stdlib_module_names, "IPython", "ipykernel", "matlab_lib"}
 _MACHINERY |= {"llvmlite", "numba", "numpy", "scipy"}
+_MACHINERY |= {"tornado", "traitlets", "zmq"}  # which a `print` goes through in Jupyter
 _MOST_IMPORTS = 6  # `verified_definition` compiles a function twice as often for each one more
 
 

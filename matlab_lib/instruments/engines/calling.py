@@ -44,7 +44,8 @@ def called_by_reader(function: Callable[Parameters, Result]) -> Callable[Paramet
 
 def _shortened(interrupt: KeyboardInterrupt) -> KeyboardInterrupt:
     """In place of the library's dozens of frames, it names the source line that the kernel had reached."""
-    place = source.failing_place(interrupt)
+    # An interrupt that was put off is raised anew, with the one that stopped the kernel as its context.
+    place = source.failing_place(interrupt.__context__ or interrupt)
     short = KeyboardInterrupt(f"stopped at {place}" if place else "stopped")
     # IPython shows what this returns, in place of a traceback.
     short._render_traceback_ = lambda: [f"KeyboardInterrupt: {short}"]  # type: ignore[attr-defined]

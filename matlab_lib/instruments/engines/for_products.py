@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from io import StringIO
 
 import numpy as np
 
@@ -26,7 +27,7 @@ from .outcome import Outcome
 from .plans import Compiled, CompiledOrPython, InPython
 from .probe import WRITES, Probe
 from .python.guard import call_guarded
-from .running import dry_run_error, run_each
+from .running import run, run_each
 
 
 def compile_unchecked(
@@ -91,7 +92,11 @@ class CheckedProduct:
         """Refuse `f(C, A, B)`. It may only add zeros to an input, so it takes a probe to see its writes."""
         arguments = self._arguments(self._binding.job, dtype)
         writes = _WrittenBuffers()
-        if arguments.output is None or dry_run_error(self._program, arguments, writes):
+        if arguments.output is None:
+            return
+        try:
+            run(self._program, arguments, InPython(10, limits.CHECKED_LINES, StringIO()), writes)
+        except Exception:  # it need not work on a 2 x 2, and then nothing can be told
             return
         names = [memory.name for memory in arguments.memories]
         output = names[arguments.output]

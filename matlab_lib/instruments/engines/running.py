@@ -51,10 +51,10 @@ def raise_dry_run_error(program: Program, arguments: Arguments) -> None:
         raise error from None
 
 
-def dry_run_error(program: Program, arguments: Arguments, probe: Probe | None = None) -> Exception | None:
+def dry_run_error(program: Program, arguments: Arguments) -> Exception | None:
     """What the kernel raises in its first moments in Python, if anything."""
     try:
-        interpret(program, arguments, InPython(1, limits.QUICK_LINES, output=StringIO()), probe)
+        interpret(program, arguments, InPython(1, limits.QUICK_LINES, output=StringIO()), None)
     except (TooManySteps, OutOfTime):
         return None
     except Exception as error:  # a reader's kernel can raise anything

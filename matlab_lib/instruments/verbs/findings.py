@@ -236,8 +236,11 @@ def _streams(buffer_counts: list[LineCounts], line_bytes: int) -> bool:
     """Each cache line of one buffer is fetched about once, and each element read or updated about once."""
     lines = sum(counts.first_touches for counts in buffer_counts)
     fetches = sum(counts.misses[0] for counts in buffer_counts)
+    used_fetches = sum(counts.used * counts.misses[0] for counts in buffer_counts)
     accessed_bytes = sum(counts.elements * counts.itemsize for counts in buffer_counts)
-    return fetches <= 1.5 * lines and 0.5 <= accessed_bytes / (lines * line_bytes or 1) <= 2.5
+    is_fetched_once = fetches <= 1.5 * lines
+    is_well_used = used_fetches >= fetches / 2
+    return is_fetched_once and is_well_used and accessed_bytes <= 2.5 * lines * line_bytes
 
 
 def _call(loop: MachineLoop, loops: Sequence[MachineLoop], all_work: int) -> Finding | None:

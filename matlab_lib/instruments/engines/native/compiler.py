@@ -214,7 +214,7 @@ def _known_reason(text: str) -> str | None:
     if "yield in a closure" in text:
         return "a generator expression needs to be written as a loop"
     if "scipy" in text.lower() and "required" in text:
-        return "Numba hands @ and np.dot to BLAS, and needs SciPy for that (pip install scipy)"
+        return "Numba needs SciPy to hand @ and np.dot to BLAS (pip install scipy)"
     return None
 
 

@@ -17,7 +17,7 @@ from .emitting import INT, build_and_site, instrumentation_of
 _MISFIT = "an operand could not be broadcast to the shape of the array that takes the result"
 
 
-class _Operand:
+class _ArrayValue:
     """An array of any type, as the code runs."""
 
     def __init__(self, lowering: Lower, variable: ir.Var) -> None:
@@ -38,11 +38,11 @@ def safe_operands(lowering: Lower, expr: ir.Expr) -> dict[str, Value]:
     variables = _target_and_operands(lowering, expr)
     if not variables or not isinstance(lowering.typeof(variables[0].name), types.Array):
         return {}
-    target = _Operand(lowering, variables[0])
+    target = _ArrayValue(lowering, variables[0])
     safe = {}
     for variable in dict.fromkeys(variables[1:]):
         if variable.name != variables[0].name and isinstance(lowering.typeof(variable.name), types.Array):
-            operand = _Operand(lowering, variable)
+            operand = _ArrayValue(lowering, variable)
             if instrumentation_of(lowering.builder).checks_bounds:
                 _require_fit(lowering, operand, target)
             safe[variable.name] = _unshared(lowering, operand, target)
@@ -58,7 +58,7 @@ def _target_and_operands(lowering: Lower, expr: ir.Expr) -> list[ir.Var]:
     return []
 
 
-def _require_fit(lowering: Lower, operand: _Operand, target: _Operand) -> None:
+def _require_fit(lowering: Lower, operand: _ArrayValue, target: _ArrayValue) -> None:
     """Counting from the last axis, each of the operand's lengths must be the target's, or 1."""
     builder = lowering.builder
     is_misfit = cgutils.true_bit if operand.kind.ndim > target.kind.ndim else cgutils.false_bit
@@ -71,7 +71,7 @@ def _require_fit(lowering: Lower, operand: _Operand, target: _Operand) -> None:
         lowering.context.call_conv.return_user_exc(builder, ValueError, (message,))
 
 
-def _unshared(lowering: Lower, operand: _Operand, target: _Operand) -> Value:
+def _unshared(lowering: Lower, operand: _ArrayValue, target: _ArrayValue) -> Value:
     """The operand itself or, if writing the target could change an element before it is read, a copy."""
     context, builder = lowering.context, lowering.builder
     must_copy = extents_may_overlap(context, builder, *operand.extent, *target.extent)

@@ -75,6 +75,8 @@ class Guard:
                 self._stop_with(stop.error.with_traceback(stop.__traceback__))
             except Exception as error:  # raised again below, unless an earlier reason explains it
                 self._stop_with(error)
+            if isinstance(self._error, KeyboardInterrupt):
+                raise self._error  # to be the context of the one that `deferred` raises, as it knows the line
         # The probe's limit may have been passed since the last check, and says more than a count of lines.
         probe_error = self._state.probe.check_limits() if self._state.probe else None
         if probe_error and (self._error is None or isinstance(self._error, TooManySteps)):

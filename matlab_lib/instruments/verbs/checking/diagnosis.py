@@ -94,6 +94,8 @@ def _parameter_order(checker: Checker, failure: Trial) -> str:
     if not shapes or isinstance(failure.error, TooManySteps):  # which would be slow to show in every order
         return ""
     shapes.append(failure.case.sizes)
+    if not any(_fails(checker, shape) for shape in shapes):  # to pass these in another order shows nothing
+        return ""
     operands = tuple(at for at in binding.order if at < len(checker.task.buffers))
     sizes = tuple(at for at in binding.order if at not in operands)
 

@@ -80,6 +80,7 @@ class Prover:
         buffers = [value for value in arguments.values() if isinstance(value, BufferView)]
         self.reached = {buffer.allocation: range(0) for buffer in buffers}  # the offsets that may be touched
         self._spans: dict[_IndexSite, Interval] = {}  # all the values that each index may take
+        self._misfit_site: _IndexSite | None = None  # the first whose interval was not inside its axis
         self._argument_names = list(arguments)
         self._calls: list[_Activation] = []
         self._definitions: dict[FunctionType, ast.FunctionDef | None] = {}
@@ -124,20 +125,21 @@ class Prover:
         site = _IndexSite(code, line, buffer.allocation, buffer.shape, axis)
         before = self._spans.get(site, index)
         self._spans[site] = between(min(before.low, index.low), max(before.high, index.high))
+        if index.low < 0 or index.high >= buffer.shape[axis]:
+            self._misfit_site = self._misfit_site or site
 
     @property
     def first_misfit(self) -> str:
         """A sentence on the first index whose interval is not inside its axis, or "" if all are."""
-        for site, span in self._spans.items():
-            name, size = site.allocation.name, site.shape[site.axis]
-            if span.low >= 0 and span.high < size:
-                continue
-            if site.shape == (site.allocation.size,):
-                misfit = f"found for {name} does not fit its size"
-            else:
-                misfit = f"[{span.low}, {span.high}] for an index of {name} does not fit an axis of {size}"
-            return f"The interval {misfit}.\n  {source.place(site.code, site.line)}"
-        return ""
+        site = self._misfit_site
+        if site is None:
+            return ""
+        name, span, size = site.allocation.name, self._spans[site], site.shape[site.axis]
+        if site.shape == (site.allocation.size,):
+            misfit = f"found for {name} does not fit its size"
+        else:
+            misfit = f"[{span.low}, {span.high}] for an index of {name} does not fit an axis of {size}"
+        return f"The interval {misfit}.\n  {source.place(site.code, site.line)}"
 
     def allocate(self, sizes: Value, *, by_columns: bool = False) -> BufferView:
         sizes = sizes if isinstance(sizes, tuple) else (sizes,)
