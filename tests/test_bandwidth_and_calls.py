@@ -88,6 +88,31 @@ def test_a_tiny_share_of_the_misses_is_no_finding():
     )
 
 
+@pytest.mark.slow
+def test_a_small_array_that_is_made_in_a_loop_does_not_stream():
+    kernel = typed("""
+        def kernel(A, B, C):
+            for i in range(len(A)):
+                for j in range(B.shape[1]):
+                    column = B[:, j].copy()
+                    for k in range(len(B)):
+                        C[i, j] += A[i, k] * column[k]
+    """)
+    assert "bandwidth" not in found(kernel, *np.ones((3, 48, 48)), cache=SMALL)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("work", "is_bound"),
+    [("W @ x", True), ("[np.sum(row * x) for row in W]", True), ("W @ B", False), ("np.sort(W)", False)],
+)
+def test_work_that_numpy_does_is_not_counted_as_no_flops(work, is_bound):
+    W, x, _ = matrix_and_vectors(512)
+    findings = found(typed(f"def kernel(W, x, B):\n    return {work}"), W, x, W[:, :16].copy(), cache=SMALL)
+    assert ("bandwidth" in findings) == is_bound
+    assert not any("FLOPs" in finding.evidence for finding in findings.values())
+
+
 EXPONENTIALS = """
 def kernel(x, y):
     s = np.float32(0)
@@ -124,3 +149,10 @@ def test_a_loop_that_calls_a_function_on_each_element_is_told_so(call, name):
 def test_what_is_no_call_or_a_rare_one_is_no_finding(text, old, new):
     args = matrix_and_vectors(200)[-2 if text is EXPONENTIALS else 0 :]
     assert "call" not in found(typed(text, old, new), *args, cache=DESKTOP)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("value", ["x[j] % y[j]", "x[j] + np.random.randn()"])
+def test_what_is_stored_around_any_other_call_is_not_taken_for_a_sum(value):
+    kernel = typed(f"def kernel(x, y):\n    for j in range(len(x)):\n        y[j] = {value}")
+    assert "spill" not in found(kernel, *np.ones((2, 4096)), cache=DESKTOP)

@@ -89,8 +89,9 @@ def test_no_order_is_suggested_for_a_kernel_that_is_wrong_in_all():
     assert not is_right and "Its parameters" not in text
 
 
-def test_matmul_refuses_a_kernel_that_writes_only_to_an_input():
-    A, B = pair(4, 4, 4)
+@pytest.mark.parametrize("sizes", [(4, 4, 4), (2, 4, 3)])
+def test_matmul_refuses_a_kernel_that_writes_only_to_an_input(sizes):
+    A, B = pair(*sizes)
     with pytest.raises(ml.KernelError, match="writes to C, which is an input, and never to B"):
         ml.matmul(A, B, kernel=typed(LOOPS, "A, B, C", "C, A, B"))
     assert not ml.matmul(0 * A, B, kernel=typed(LOOPS)).any()
@@ -143,6 +144,36 @@ def test_scratch_that_is_chosen_by_thread_gets_no_verdict():
     assert not is_right and "no verdict" in text and "get_thread_id()" in text and "both touch" not in text
 
 
+@pytest.mark.slow
+def test_a_sum_of_arrays_that_numba_gets_wrong_does_not_pass():
+    is_right, text = verdict(OUTER_PRODUCTS, "C +=", "C = C +")
+    assert not is_right and "no verdict" in text and "C is a whole array that is carried" in text
+
+
+@pytest.mark.sample(every=2)
+@pytest.mark.parametrize("thread", ["numba.get_thread_id()", "numba.np.ufunc.parallel._get_thread_id()"])
+def test_a_kernel_that_is_right_only_on_thread_0_does_not_pass(thread):
+    is_right, text = verdict(f"""
+        @numba.njit(parallel=True)
+        def kernel(A, B):
+            parts = np.zeros((numba.get_num_threads(), len(A), B.shape[1]))
+            for i in numba.prange(len(A)):
+                for k in range(len(B)):
+                    parts[{thread}, i] += A[i, k] * B[k]
+            return parts[0]
+    """)
+    assert not is_right and "no verdict" in text and "get_thread_id()" in text
+
+
+def test_a_function_that_is_jitted_twice_races_if_either_is_parallel():
+    is_right, text = verdict(
+        LOOPS.replace("kernel", "loops").replace("k in range", "k in numba.prange")
+        + "in_parallel, serial = numba.njit(parallel=True)(loops), numba.njit(loops)\n"
+        + "def kernel(A, B, C):\n    (in_parallel if len(B) > 1 else serial)(A, B, C)"
+    )
+    assert not is_right and "is wrong" in text and "Data race" in text
+
+
 def test_a_prange_that_numba_runs_in_order_would_race_once_it_is_parallel():
     is_right, text = verdict(JITTED, "k in range", "k in numba.prange")
     assert not is_right and "would race once it is parallel" in text and "is wrong" not in text
@@ -153,6 +184,7 @@ MATRIX_CLASS = """
 class Matrix:
     def __init__(self, rows, columns):
         self.rows, self.columns, self.data = rows, columns, [[0.0] * columns for _ in range(rows)]
+        self.dim = self.size = rows, columns
 
 def kernel(A, B):
     FIRST
@@ -161,7 +193,15 @@ def kernel(A, B):
 
 @pytest.mark.parametrize(
     "first",
-    ["C = Matrix(A.rows, B.columns)", "assert isinstance(A, Matrix)", "x = A.data[0][0] * B.data[0][0]"],
+    [
+        "C = Matrix(A.rows, B.columns)",
+        "x = A.data[0][0] * B.data[0][0]",
+        "M, K = A.dim",
+        "M, K = A.size",
+        "assert isinstance(A, Matrix)",
+        "if type(A) is not Matrix: raise Exception('no matrix')",
+        "if not isinstance(A, list): raise TypeError",
+    ],
 )
 def test_a_kernel_for_objects_of_its_own_class_is_told_what_it_is_passed(first):
     report = ml.check(typed(MATRIX_CLASS, "FIRST", first, __name__="__main__"))
@@ -169,9 +209,15 @@ def test_a_kernel_for_objects_of_its_own_class_is_told_what_it_is_passed(first):
     assert f"line 2 of kernel: {first}" in str(report)
 
 
-def test_a_misspelt_attribute_is_a_mistake():
-    is_right, text = verdict(LOOPS, "A.shape[0]", "A.shap[0]")
-    assert not is_right and "is wrong" in text and "no attribute 'shap'" in text and "class" not in text
+def test_a_kernel_that_declines_arrays_is_told_what_it_is_passed():
+    _, text = verdict("def kernel(A, B):\n    return NotImplemented")
+    assert "no verdict" in text and "check passes NumPy arrays" in text
+
+
+@pytest.mark.parametrize("name", ["shap", "append"])
+def test_a_misspelt_attribute_or_one_of_a_list_is_a_mistake(name):
+    is_right, text = verdict(LOOPS, "A.shape[0]", f"A.{name}[0]")
+    assert not is_right and "is wrong" in text and f"no attribute '{name}'" in text and "class" not in text
 
 
 @pytest.mark.parametrize(
@@ -186,6 +232,12 @@ def test_a_misspelt_attribute_is_a_mistake():
 def test_a_stub_that_is_left_in_a_finished_kernel_is_named(text):
     is_right, words = verdict(text)
     assert not is_right and "of kernel: raise NotImplementedError" in words and "delete the line" in words
+
+
+def test_a_stub_above_the_work_or_in_a_helper_is_named():
+    assert "never runs" in verdict(LOOPS, "C):\n", "C):\n    raise NotImplementedError\n")[1]
+    with_helper = "def times(x, y):\n    raise NotImplementedError" + LOOPS
+    assert "Once times is finished" in verdict(with_helper, "A[i, k] * B[k, j]", "times(A[i, k], B[k, j])")[1]
 
 
 def test_a_stub_alone_is_still_a_starter():
@@ -213,6 +265,32 @@ def test_storing_a_list_of_sums_is_a_readers_own_work():
     assert ml.check(kernel, task=replace(PRODUCT, shapes=[(2, 3, 4)]).within((2, 3, 4), multiplies=24))
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "for i in range(len(A)): y[i] = np.sum(A[i] * x)",
+        "for i in range(len(A)): y[i] = np.dot(A[i], x)",
+        "for i in range(len(A)): y[i] = A[i].max()",
+        "for i in range(len(A)): d = A[i] - 1; y[i] = sum(d * d)",
+        "for i in range(len(A)): x += A[i]",
+        "y[:] = [sum(row * x) for row in A]",
+        "y[:] = (A @ x).tolist()",
+    ],
+)
+def test_a_matrix_that_is_used_by_whole_rows_keeps_them(body):
+    kernel = typed(f"def kernel(A, x, y):\n    {body}\n    return np.append(x, y)")
+    args = np.arange(12, dtype="f").reshape(3, 4), np.arange(4, dtype="f"), np.zeros(3, "f")
+    assert ml.trace(kernel, *args).result.tolist() == kernel(*args).tolist()
+
+
+def test_a_flat_kernel_with_no_sizes_stays_flat():
+    kernel = typed("""
+        def kernel(a, scale=2):
+            return [sum(scale * a[i] for i in range(max(len(a), 1)))]
+    """)
+    assert ml.trace(kernel, np.ones((3, 4))).multiplies == 12
+
+
 # A report says how the kernel was run.
 
 NO_TEST = "kernel is compiled without Numba's test for negative indices"
@@ -223,6 +301,14 @@ NO_TEST = "kernel is compiled without Numba's test for negative indices"
 def test_a_jitted_function_is_told_how_it_is_compiled(verb):
     assert NO_TEST in repr(verb(typed(JITTED, numba=numba), *square(16)))
     assert NO_TEST not in repr(verb(typed(LOOPS), *square(16)))
+
+
+@pytest.mark.slow
+def test_a_helpers_options_are_not_said_to_be_the_kernels():
+    text = "@numba.njit(fastmath=True)\ndef times(x, y):\n    return x * y\n" + JITTED
+    kernel = typed(text, "A[i, k] * B[k, j]", "times(A[i, k], B[k, j])", numba=numba)
+    notes = [note for note in ml.assembly(kernel, *square(16)).notes if "fastmath" in note]
+    assert notes == ["times is compiled with fastmath, as its decorator asks."]
 
 
 @pytest.mark.slow

@@ -147,10 +147,12 @@ def _needs_axes(program: Program, job: Job) -> bool:
     uses = program.uses
     if uses.shaped_by:
         return True
-    # NumPy on whole arrays, as in `return A.T`, would mean nothing on flat ones.
+    if not job.is_verbatim or any(isinstance(value, Real) for value in job.values):
+        return False
+    # NumPy on whole arrays or rows, as in `return A.T` or `A[i] * x`, would mean nothing on flat arrays.
     is_on_whole_arrays = uses.is_complete and uses.returns and not uses.picks_elements
-    has_numbers = any(isinstance(value, Real) for value in job.values)
-    return job.is_verbatim and is_on_whole_arrays and not has_numbers
+    has_array_arithmetic = uses.combines_elements or bool(uses.operands - program.number_defaults)
+    return is_on_whole_arrays or (has_array_arithmetic and not uses.flat_index)
 
 
 def _suits_parameters(program: Program, binding: Binding) -> bool:

@@ -2,6 +2,7 @@
 
 import inspect
 import linecache
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
@@ -26,8 +27,7 @@ class Program:
     signature: inspect.Signature
     uses: Uses
     is_parallel: bool  # it, or a helper, uses prange
-    is_fastmath: bool
-    ignored_options: tuple[str, ...]  # what its Numba decorators ask for that no engine does
+    options: dict[str, dict[str, object]]  # what the Numba decorators ask for, by the function's name
     jitted: dict[str, bool]  # each function under a Numba decorator, and whether that says parallel=True
     named_values: tuple[object, ...]  # what the names in it and in its helpers mean
 
@@ -37,14 +37,20 @@ class Program:
         return self.signature.return_annotation == Kernel
 
     @property
+    def is_fastmath(self) -> bool:
+        return any("fastmath" in options for options in self.options.values())
+
+    @property
     def is_gufunc(self) -> bool:
         """Whether it is a generalised ufunc, such as `numba.guvectorize` makes."""
         return isinstance(self.kernel, np.ufunc) or type(self.kernel).__name__ == "GUFunc"
 
     @property
     def uses_thread_id(self) -> bool:
-        names = (getattr(value, "__name__", "") for value in self.named_values if callable(value))
-        return any(name in ("get_thread_id", "_get_thread_id") for name in names)
+        """Whether a parallel kernel asks Numba which thread it is on."""
+        names = [getattr(value, "__name__", "") for value in self.named_values if callable(value)]
+        names += [name for code in self.codes for name in code.co_names]
+        return self.is_parallel and any(name in ("get_thread_id", "_get_thread_id") for name in names)
 
     @property
     def number_defaults(self) -> set[str]:
@@ -56,11 +62,12 @@ class Program:
     def notes(self) -> list[str]:
         """What a reader must know to make sense of its machine code, or of its time."""
         notes = []
-        if self.is_fastmath:
-            notes.append(f"{self.name} is compiled with fastmath, as its decorator asks.")
-        if self.ignored_options:
-            options = ", ".join(self.ignored_options)
-            notes.append(f"{self.name} is compiled without its decorator's {options}.")
+        honoured = ("fastmath", "parallel") if self.is_parallel else ("fastmath",)
+        for name, options in self.options.items():
+            if "fastmath" in options:
+                notes.append(f"{name} is compiled with fastmath, as its decorator asks.")
+            if ignored := ", ".join(option for option in options if option not in honoured):
+                notes.append(f"{name} is compiled without its decorator's {ignored}.")
         if self.jitted:
             notes.append(
                 f"{self.name} is compiled without Numba's test for negative indices, and may be faster for "
@@ -108,18 +115,14 @@ def analyse(kernel: Kernel) -> Program:
 
     copier = Copier(remember, detached=True)
     copier.kernel(kernel)
-    is_parallel = any(is_prange(value) for value in named_values)
 
-    options: dict[str, object] = {}
+    options: dict[str, dict[str, object]] = defaultdict(dict)
     for copied in copier.originals:
         linecache.checkcache(copied.__code__.co_filename)  # its module may have been edited and reloaded
-        options |= vars(copied)["options"]
-    is_fastmath = bool(options.pop("fastmath", False))
-    if is_parallel:
-        options.pop("parallel", None)
+        options[copied.__name__] |= vars(copied)["options"]
 
     callees: list[Any] = [value.func if isinstance(value, partial) else value for value in named_values]
-    dispatchers = filter(is_jitted, callees)
+    jitted = {each.__name__: "parallel" in options[each.__name__] for each in filter(is_jitted, callees)}
 
     function = undecorated(kernel)
     unwrapped = inspect.unwrap(function, stop=_names_its_parameters)  # a decorator's wrapper takes *args
@@ -131,10 +134,9 @@ def analyse(kernel: Kernel) -> Program:
         codes=tuple(original.__code__ for original in copier.originals.values()),
         signature=signature,
         uses=uses_of(_plain_function(unwrapped), signature.parameters),
-        is_parallel=is_parallel,
-        is_fastmath=is_fastmath,
-        ignored_options=tuple(options),
-        jitted={each.__name__: bool(each.targetoptions.get("parallel")) for each in dispatchers},
+        is_parallel=any(is_prange(value) for value in named_values),
+        options=dict(options),
+        jitted=jitted,
         named_values=tuple(named_values),
     )
 

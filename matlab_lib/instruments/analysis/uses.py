@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from types import FunctionType, ModuleType
+from typing import TypeGuard
 
 import numpy as np
 
@@ -27,6 +28,8 @@ _FLATTEN = {"ravel", "reshape"}
 _GIVE_WHOLE_NUMBERS = {"abs", "divmod", "int", "len", "max", "min", "prange", "range", "round"}
 _TAKE_SIZES = {"empty", "ndindex", "prange", "range", "reshape", "zeros"}
 _TAKE_ARRAYS = {"gather", "len", "load", "scatter", "store", "sum"}
+_COMBINE_ELEMENTS = {"all", "any", "argmax", "argmin", "cumsum", "dot", "inner", "max", "mean", "median"}
+_COMBINE_ELEMENTS |= {"min", "norm", "outer", "prod", "sort", "std", "sum", "var", "vdot"}
 
 _MOST_CALLS = 1000  # that are followed
 
@@ -36,11 +39,13 @@ class Uses:
     arrays: set[str] = field(default_factory=set)  # the parameters that are used as arrays
     sizes: set[str] = field(default_factory=set)  # and as sizes
     flattened: set[str] = field(default_factory=set)  # those that it ravels or reshapes as they came
+    operands: set[str] = field(default_factory=set)  # those that it does arithmetic on whole, as in `2 * x`
     shaped_by: Place | None = None  # the first source line that needs an argument's axes
     flat_index: Place | None = None  # the first that indexes an argument as `row * length + column`
     repeated_row: Place | None = None  # the first with `[[0] * n] * m`
     loop_depth: int = 0  # how deeply its loops nest
     picks_elements: bool = False  # it indexes, or loops over, an argument
+    combines_elements: bool = False  # it has NumPy do that, as in `np.sum(a[i])`
     returns: bool = False  # the kernel itself gives back a value
     is_complete: bool = True  # false if some source was missing
 
@@ -133,6 +138,11 @@ class _Scanner:
             for child in ast.iter_child_nodes(node):
                 self.used_as_size(child)
 
+    def scan_operands(self, *nodes: ast.AST) -> list[_Known]:
+        operands = self.scan_each(nodes)
+        self.uses.operands |= {each.parameter for each in operands if _is_whole(each)}
+        return operands
+
     def scan_each(self, nodes: Iterable[ast.AST]) -> list[_Known]:
         return [self.scan(node) for node in nodes]
 
@@ -153,11 +163,11 @@ class _Scanner:
                 self.uses.repeated_row = self.uses.repeated_row or self.place(node)
                 self.scan_each(ast.iter_child_nodes(node))
             case ast.BinOp(left, ast.MatMult(), right):
-                operands = self.scan_each([left, right])
+                operands = self.scan_operands(left, right)
                 self.used_as_array(operands[0], node)
                 return _product_of(operands)
             case ast.BinOp(left, _, right):
-                return _Fact.MANY if _Fact.MANY in self.scan_each([left, right]) else None
+                return _Fact.MANY if _Fact.MANY in self.scan_operands(left, right) else None
             case ast.ListComp(term, loops) | ast.GeneratorExp(term, loops) | ast.SetComp(term, loops):
                 inner = self.inside_loops(len(loops) - 1, dict(self.names))
                 inner.scan_each(loops)
@@ -180,7 +190,8 @@ class _Scanner:
             case ast.AnnAssign(target, _, ast.expr() as value) | ast.NamedExpr(target, value):
                 self.assign(target, self.scan(value))
             case ast.AugAssign(target, _, value):
-                self.store(target, self.scan(value))
+                _, change = self.scan_operands(target, value)
+                self.store(target, change)
             case ast.Return(ast.expr() as value):
                 if self.scan(value) is _Fact.PRODUCT and self.is_kernel:
                     self.needs_axes(node)
@@ -212,7 +223,7 @@ class _Scanner:
 
     def store(self, target: ast.expr, value: _Known) -> None:
         destination = self.scan(target)
-        if isinstance(destination, _Part) and destination.is_whole and value is _Fact.PRODUCT:
+        if _is_whole(destination) and value is _Fact.PRODUCT:
             self.needs_axes(target)  # C[:] = A @ B
 
     def item_of(self, over: ast.expr) -> _Known:
@@ -285,9 +296,12 @@ class _Scanner:
     def library_call(self, node: ast.Call, args: list[_Known], keywords: dict[str, _Known]) -> _Known:
         """A call to one of Python's, NumPy's or our functions, which are known by name."""
         name = source.called_name(node)
+        if name in _COMBINE_ELEMENTS:  # Python's `max(i, j)` and `sum(x for ...)` are on plain numbers
+            is_of_arithmetic = len(node.args) == 1 and isinstance(node.args[0], ast.BinOp)
+            self.uses.combines_elements |= is_of_arithmetic or not isinstance(node.func, ast.Name)
         if name in ("dot", "matmul") and isinstance(node.func, ast.Attribute):
             operands = [self.scan(node.func.value), *args][-2:]  # for both a.dot(b) and np.dot(a, b)
-            if any(isinstance(operand, _Part) and operand.is_whole for operand in operands):
+            if any(map(_is_whole, operands)):
                 self.used_as_array(operands[0], node)  # which may be a row, times a matrix
             product = _product_of(operands)
             if product and (len(args) > 2 or "out" in keywords):
@@ -320,9 +334,12 @@ class _Scanner:
         return None
 
 
+def _is_whole(value: _Known) -> TypeGuard[_Part]:
+    return isinstance(value, _Part) and value.is_whole
+
+
 def _product_of(operands: list[_Known]) -> _Known:
-    are_whole = all(isinstance(operand, _Part) and operand.is_whole for operand in operands)
-    return _Fact.PRODUCT if are_whole else None
+    return _Fact.PRODUCT if all(map(_is_whole, operands)) else None
 
 
 def _has_star(args: list[ast.expr]) -> bool:

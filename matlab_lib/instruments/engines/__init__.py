@@ -10,7 +10,16 @@ There are two engines: `python/` interprets a kernel, and `native/` compiles it.
 from .binding import bind, bind_arguments
 from .calling import called_by_reader
 from .for_products import CheckedProduct, compile_unchecked
-from .native import ROUNDS, Instruction, MachineLoop, Runner, machine_code, on_threads, time_runners
+from .native import (
+    ROUNDS,
+    Instruction,
+    MachineCode,
+    MachineLoop,
+    Runner,
+    machine_code,
+    on_threads,
+    time_runners,
+)
 from .outcome import Outcome
 from .plans import Compiled, CompiledOrPython, InPython, Plan
 from .probe import WRITES, Iteration, LeftOut, LineCounts, Probe, Shortcut, Stop, Tally, summarise_left_out
@@ -31,6 +40,7 @@ __all__ = [
     "Iteration",
     "LeftOut",
     "LineCounts",
+    "MachineCode",
     "MachineLoop",
     "Outcome",
     "Plan",

@@ -11,7 +11,7 @@ import numpy as np
 
 from ... import simd
 from ...elements import FLOAT32
-from ...errors import KernelError, NoCompiler, OutOfTime
+from ...errors import BoundsError, KernelError, NoCompiler, OutOfTime
 from ...kernels.naming import Kernel
 from ...machine import HAS_COMPILER
 from ..analysis import limits
@@ -81,7 +81,11 @@ class CheckedProduct:
             self._arguments(product_job(memories[id(A)], memories[id(B)], zeros, M, N, K), C.dtype)
             for A, B in zip(lefts, rights, strict=True)
         ]
-        outcomes = run_each(self._program, cases, _plan(M * N * K, len(cases)))
+        try:
+            outcomes = run_each(self._program, cases, _plan(M * N * K, len(cases)))
+        except (BoundsError, ValueError):  # as f(C, A, B) raises, unless the matrices are square
+            self._require_output_written(C.dtype)
+            raise
         for result, case, outcome in zip(C, cases, outcomes, strict=True):
             result[...] = outcome.answer(case, (M, N), C.dtype)
             self._require_stored(result, case, outcome)

@@ -11,3 +11,7 @@ SHARED_CONTAINER_WARNING = (
     "It changes {0}, which all the turns share, and races can be looked for only in a kernel's own "
     "buffers. Make {0} inside the loop, or with np.zeros or simd.scratch."
 )
+CARRIED_ARRAY_WARNING = (
+    "{0} is a whole array that is carried from one turn to the next, and threads can share out only a sum of "
+    "single numbers. To check the rest, make the loop a range."
+)

@@ -71,7 +71,7 @@ def assembly(kernel: Kernel, *args: object, dtype: DTypeLike | None = np.float32
     code = engines.machine_code(program, arguments, seconds)
     loops = code.loops
     notes += code.notes
-    is_all_in_blas = code.calls_blas and not any(loop.work and loop.arithmetic for loop in loops)
+    is_all_in_blas = code.blas_calls and not any(loop.work and loop.arithmetic for loop in loops)
     if not loops or is_all_in_blas:
         return Assembly(program.name, [], notes=tuple(notes))
     busiest = loops[0]

@@ -25,7 +25,7 @@ from .checking import report
 from .checking.budgets import count_budgets
 from .checking.checker import Checker, Trial
 from .checking.diagnosis import likely_cause
-from .checking.no_verdict import reason_for_no_verdict
+from .checking.no_verdict import THREAD_ID, reason_for_no_verdict
 from .checking.report import Report
 from .task import Sizes, Task
 from .trace import traced
@@ -70,6 +70,8 @@ def run_check(kernel: Kernel, task: Task, *, is_task_assumed: bool = False) -> t
         return report.may_race(checker, _HIDDEN_PRANGE), checker
     if checker.race_warning:
         return report.may_race(checker, checker.race_warning), checker
+    if checker.program.uses_thread_id:
+        return report.no_verdict(checker, THREAD_ID), checker
     return report.right(checker, count_budgets(checker)), checker
 
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from ...cache import TLB, Cache
 from ...errors import Place, counted
 from ...parallel import MODELLED_THREADS
-from ..engines import LineCounts, MachineLoop
+from ..engines import LeftOut, LineCounts, MachineCode, MachineLoop
 
 MISS_WEIGHTS = (4, 12, 40, 40)  # at each level of cache
 TLB_WEIGHT = 2
@@ -37,7 +37,7 @@ _ADVICE = {
     "conflict": "Pad the rows by one line, or pack each tile into scratch (notebook 10).",
     "tlb": "Finish with a few rows at a time, or pack them together (notebook 13).",
     "sharing": "Give each thread lines of its own, or sum in a variable and store it once (notebook 14).",
-    "bandwidth": "Tiles cannot help. Store fewer bytes, or do more work with each (notebook 14).",
+    "bandwidth": "Tiles cannot help with that. Store fewer bytes, or do more work with each (notebook 14).",
     "call": "Call it less often, or work it out in lanes, as a polynomial (notebook 2).",
     "scalar": "Put innermost a loop whose turns are independent, or write lanes (notebook 2).",
     "dependency": "Keep several sums going at once (notebook 11).",
@@ -78,12 +78,21 @@ class _Evidence(NamedTuple):
     weight: float
 
 
-def findings(
-    counts: Sequence[LineCounts], loops: Sequence[MachineLoop], caches: Sequence[Cache]
-) -> list[Finding]:
+@dataclass(frozen=True)
+class Run:
+    """All that `profile` has learnt of one run."""
+
+    counts: Sequence[LineCounts]
+    code: MachineCode
+    caches: Sequence[Cache]
+    arguments: set[str]  # the names of the buffers that the kernel was given, and did not make
+    left_out: Sequence[LeftOut]
+
+
+def findings(run: Run) -> list[Finding]:
     """The weightiest first, with at most one of each kind for a source line."""
-    found = [*_memory_findings(counts), *_loop_findings(loops)]
-    if bandwidth := _bandwidth(counts, sum(loop.flops for loop in loops), caches):
+    found = [*_memory_findings(run.counts), *_loop_findings(run.code.loops)]
+    if bandwidth := _bandwidth(run):
         # A small operand may be fetched again and again, but the time goes to the large one.
         found = [bandwidth, *(finding for finding in found if finding.kind != "capacity")]
     weightiest: dict[tuple[str, Place], Finding] = {}
@@ -204,30 +213,38 @@ _MEMORY_RULES: dict[str, Callable[[LineCounts, int], _Evidence | None]] = {
 _ABOUT_MISSES = {"stride", "conflict", "capacity"}
 
 
-def _bandwidth(all_counts: Sequence[LineCounts], flops: int, caches: Sequence[Cache]) -> Finding | None:
-    """Most of the data is in buffers that stream by, which are too large for the last cache."""
+def _bandwidth(run: Run) -> Finding | None:
+    """Most of the data is in arguments that stream by, which are too large for the last cache."""
+    gaps = {gap.kind for gap in run.left_out}
+    if "gemm" in run.code.blas_calls or gaps - {"whole arrays"}:  # it may use each element many times, unseen
+        return None
+
+    # The model gives new addresses to each array that a kernel makes, so a small one would seem to stream.
+    given = [counts for counts in run.counts if counts.buffer in run.arguments]
     by_buffer: dict[str, list[LineCounts]] = defaultdict(list)
-    for counts in all_counts:
+    for counts in given:
         by_buffer[counts.buffer].append(counts)
-    line_bytes = caches[0].line_bytes
+    line_bytes, last_cache = run.caches[0].line_bytes, run.caches[-1]
     streaming = [counts for each in by_buffer.values() if _streams(each, line_bytes) for counts in each]
     streamed_bytes = line_bytes * sum(counts.first_touches for counts in streaming)
-    all_bytes = line_bytes * sum(counts.first_touches for counts in all_counts)
-    if streamed_bytes <= max(caches[-1].size_bytes, all_bytes / 2):
+    all_bytes = line_bytes * sum(counts.first_touches for counts in given)
+    if streamed_bytes <= max(last_cache.size_bytes, all_bytes / 2):
         return None
 
     # A product that packs its operands reads each of them once too, but does far more with each element.
     elements = sum(counts.first_touches * line_bytes // counts.itemsize for counts in streaming)
-    all_accessed = sum(counts.elements for counts in all_counts)
+    all_accessed = sum(counts.elements for counts in run.counts)
+    flops = sum(loop.flops for loop in run.code.loops)
     if flops > 4.5 * elements or all_accessed > 8 * elements:
         return None
 
-    misses = sum(counts.misses[-1] for counts in all_counts)
-    moved = misses * caches[-1].line_bytes
+    misses = sum(counts.misses[-1] for counts in run.counts)
+    moved = misses * last_cache.line_bytes
+    work = "for NumPy's work, which is not counted" if gaps else f"for {flops / moved:.2f} FLOPs a byte"
     largest = max(streaming, key=lambda counts: counts.first_touches)
     sentence = (
         f"{largest.buffer} does not stay in any cache, and is used about once. "
-        f"{moved:,} bytes come from main memory, for {flops / moved:.2f} FLOPs a byte."
+        f"{moved:,} bytes come from main memory, {work}."
     )
     return Finding("bandwidth", largest.place, sentence, sum(MISS_WEIGHTS[:3]) * misses)
 

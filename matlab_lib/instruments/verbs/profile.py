@@ -25,7 +25,7 @@ from ..analysis.program import Program, analyse
 from ..engines import LeftOut, LineCounts, MachineLoop, Probe
 from ..probes.cache import checked_levels
 from .cases import product_arguments
-from .findings import Finding, findings
+from .findings import Finding, Run, findings
 from .simulate import seconds_to_simulate
 
 DEFAULT_SIZES = (256, 256, 256)
@@ -116,12 +116,13 @@ def profile(
     notes = [*program.notes, *binding.notes, *code.notes]
     if cache is None:
         notes += this_machine().cache_notes
+    shapes = {memory.name: memory.shape for memory in arguments.memories}
     return Profile(
         name=program.name,
-        shapes={memory.name: memory.shape for memory in arguments.memories},
+        shapes=shapes,
         caches=caches,
         lines=list(_lines(program, profiler.line_counts, _on_vectors(code.loops), len(caches))),
-        findings=findings(profiler.line_counts, code.loops, caches),
+        findings=findings(Run(profiler.line_counts, code, caches, set(shapes), profiler.left_out)),
         left_out=tuple(profiler.left_out),
         notes=tuple(notes),
         descriptions={memory.name: memory.description(times="x") for memory in arguments.memories},

@@ -9,13 +9,14 @@ called. The files that extend Numba begin at compiler.py, and docs/numba.md list
 from .checked_runs import run_each
 from .compiling import compile_unchecked
 from .machine_loops import Instruction, MachineLoop
-from .metered_runs import machine_code
+from .metered_runs import MachineCode, machine_code
 from .threads import on_threads
 from .timed_runs import ROUNDS, Runner, time_runners
 
 __all__ = [
     "ROUNDS",
     "Instruction",
+    "MachineCode",
     "MachineLoop",
     "Runner",
     "compile_unchecked",

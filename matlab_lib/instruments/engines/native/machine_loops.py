@@ -186,6 +186,8 @@ class MachineLoop:
         """The stores of a running sum that a later iteration loads again."""
         read = {location for each in self.instructions for location in each.reads_and_writes()[0]}
         reloaded = self.fixed_operands() & read
+        if any(each.is_call and 2 * each.runs >= self.iterations for each in self.instructions):
+            reloaded = set()  # every float is stored before a call, whether or not it is a sum
         spills = []
         for instruction in self.instructions:
             is_to_list = instruction.site and instruction.site.stores_in_list

@@ -21,7 +21,7 @@ _BLOCK = re.compile(r'"?([^\s":]+)"?:')
 # for each of 8 lanes, `@llvm.exp.v8f32(`.
 _MATH_FUNCTIONS = "a?(?:sin|cos|tan)h?|atan2|cbrt|erfc?|exp(?:2|10|m1)?|hypot|l?gamma|log(?:2|10|1p)?|pow"
 _MATH_CALL = re.compile(rf"\bcall .*@(?:llvm\.|numba_)?({_MATH_FUNCTIONS})f?(?:\.(?:v(\d+))?f\d+)?\(")
-_BLAS_CALL = re.compile(r"\bcall .*@numba_xx(?:gemm|gemv|dot)\(")
+_BLAS_CALL = re.compile(r"\bcall .*@numba_xx(gemm|gemv|dot)\(")
 
 
 def add_line_table(builder: llvm.IRBuilder) -> llvm.DIValue:
@@ -54,7 +54,7 @@ class Meter:
         self.assembly = ""
         self.blocks: list[Block] = []
         self.math_calls: dict[Block, Counter[str]] = defaultdict(Counter)  # in one run of each block
-        self.calls_blas = False
+        self.blas_calls: set[str] = set()
         self.counts = np.zeros(0, np.int64)
         optimise = library._optimize_final_module
 
@@ -89,7 +89,7 @@ class Meter:
                 uncounted_block = ""
             if found := _MATH_CALL.search(line):
                 self.math_calls[self.blocks[-1]][found[1]] += int(found[2] or 1)
-            self.calls_blas |= bool(_BLAS_CALL.search(line))
+            self.blas_calls.update(_BLAS_CALL.findall(line))
             lines.append(line)
         return "\n".join(lines)
 

@@ -14,13 +14,13 @@ from .snapshot import Snapshot, snapshot
 @dataclass(frozen=True)
 class MachineCode:
     loops: list[MachineLoop]  # the innermost ones, the busiest first
-    calls_blas: bool
+    blas_calls: set[str]  # of "gemm", "gemv" and "dot"
 
     @property
     def notes(self) -> list[str]:
-        return (
-            ["The work of @ or np.dot is done in BLAS, whose loops are not shown."] if self.calls_blas else []
-        )
+        if not self.blas_calls:
+            return []
+        return ["The work of @ or np.dot is done in BLAS, whose loops are not shown."]
 
 
 def machine_code(program: Program, arguments: Arguments, seconds: float | None) -> MachineCode:
@@ -41,6 +41,5 @@ def _machine_code(kernel: Snapshot, arguments: Arguments, seconds: float | None)
         for site, (file, line) in enumerate(build.file_lines)
     ]
     meter = build.meter
-    return MachineCode(
-        inner_loops(meter.assembly, meter.by_block(), sites, meter.math_calls), meter.calls_blas
-    )
+    loops = inner_loops(meter.assembly, meter.by_block(), sites, meter.math_calls)
+    return MachineCode(loops, meter.blas_calls)

@@ -10,7 +10,7 @@ from numba.core import analysis, ir
 from numba.core.controlflow import CFGraph, Loop
 
 from .... import simd
-from ..race_warnings import CARRIED_VARIABLE_WARNING, SHARED_CONTAINER_WARNING
+from ..race_warnings import CARRIED_ARRAY_WARNING, CARRIED_VARIABLE_WARNING, SHARED_CONTAINER_WARNING
 from .buffers import BufferType
 from .definitions import definition, is_expr, known_value
 
@@ -91,6 +91,8 @@ def _describe(
         reductions = [each for each in _REDUCTIONS if _is_reduced(func_ir, name, each, body)]
         if not reductions:
             race_warning = CARRIED_VARIABLE_WARNING.format(_as_written(name))
+        elif isinstance(typemap[name], types.Array):
+            race_warning = CARRIED_ARRAY_WARNING.format(_as_written(name))
         if reductions != [_SUM] or not isinstance(typemap[name], types.Float | types.Integer):
             obstacle = (
                 f"{_as_written(name)} is carried from turn to turn, and is not just a sum of single numbers"

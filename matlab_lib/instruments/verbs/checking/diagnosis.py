@@ -130,12 +130,15 @@ def _left_in_stub(checker: Checker, failure: Trial) -> str:
         return ""
     frame, line = list(traceback.walk_tb(failure.error.__traceback__))[-1]
     function = source.definition(frame.f_code)
-    if function and not any(isinstance(node, ast.Raise) and node.lineno == line for node in function.body):
+    body = function.body if function else []
+    if body and not any(isinstance(node, ast.Raise) and node.lineno == line for node in body):
         return ""
+    if any(isinstance(node, ast.For | ast.While) and node.lineno > line for node in body):
+        return "The loop below that line never runs, so delete the line."
     trial = checker.in_python(failure.case, WriteTracker())
     if trial.writes and not (trial.writes.has_read or trial.writes.has_written_any):
         return STILL_A_STARTER
-    return "It gets as far as that line. If the kernel is finished, delete the line."
+    return f"It gets as far as that line. Once {frame.f_code.co_name} is finished, delete the line."
 
 
 def _uncleared_output(checker: Checker, failure: Trial) -> str:

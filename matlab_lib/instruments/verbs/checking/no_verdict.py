@@ -3,7 +3,7 @@
 import ast
 import difflib
 import re
-from types import CodeType
+from types import CodeType, FunctionType
 
 import numpy as np
 
@@ -14,7 +14,15 @@ from .checker import Checker, Trial
 
 _REDUCTIONS = (ast.Add, ast.Sub, ast.Mult, ast.Div)
 # What a kernel raises when it is given objects of a class that it does not expect.
-_WRONG_CLASS_ERRORS = (AssertionError, AttributeError, NotImplementedError, TypeError, ValueError)
+_WRONG_CLASS_ERRORS = (AssertionError, AttributeError, Exception, NotImplementedError, TypeError, ValueError)
+
+_WRAP_IT = "Wrap it in a function that takes arrays, and returns one or fills one in."
+_WHAT_IS_PASSED = f"check passes NumPy arrays and numbers. Does it need objects of another class?\n{_WRAP_IT}"
+THREAD_ID = (
+    "check cannot follow get_thread_id(), which is always 0 here, so it cannot tell whether each\n"
+    "thread keeps to memory of its own. Make the scratch inside the loop, or to check the rest,\n"
+    "make the loop a range."
+)
 
 
 def reason_for_no_verdict(checker: Checker, failure: Trial) -> str:
@@ -35,11 +43,7 @@ def _unproved_race(program: Program, race: DataRace) -> str:
                 "The threads here do that only for single numbers. To check the rest, make the loop a range."
             )
     if program.uses_thread_id:
-        return (
-            "check cannot follow get_thread_id(), which is always 0 here, so it cannot tell a data race\n"
-            "from scratch memory that each thread has to itself. Make the scratch inside the loop, or\n"
-            "to check the rest, make the loop a range."
-        )
+        return THREAD_ID
     function = race.place.function if race.place else program.name
     if function in program.jitted and not program.jitted[function]:
         return (
@@ -69,36 +73,51 @@ def _reduced_array(code: CodeType, line: int, parallel_loop: Place | None) -> st
 
 
 def _own_objects(checker: Checker, failure: Trial) -> str:
-    """It is written for matrices of a class of the reader's, with `A.rows` or `A.data` and the like."""
-    error = failure.error
-    if checker.passed or error is None:
+    """It is written for matrices of another class, with `A.rows` or `A.data` and the like."""
+    error, returned = failure.error, failure.returned
+    if checker.passed:
         return ""
-    advice = "Wrap it in a function that takes arrays, and returns one or fills one in."
-    if isinstance(error, KernelError) and _is_readers_class(type(failure.returned)):
-        return f"It returns a {type(failure.returned).__name__}, which check cannot read.\n{advice}"
-    place = source.failing_place(error)
-    if not (place and type(error) in _WRONG_CLASS_ERRORS):
+    if returned is NotImplemented:
+        return f"It returns NotImplemented.\n{_WHAT_IS_PASSED}"
+    if isinstance(error, KernelError) and _is_readers_class(type(returned)):
+        return f"It returns a {type(returned).__name__}, which check cannot read.\n{_WRAP_IT}"
+    if error is None or type(error) not in _WRONG_CLASS_ERRORS or not (place := source.failing_place(error)):
         return ""
-    reads_data = re.search(r"\.data\b", place.text)  # which NumPy has too, with another meaning
-    if _needs_other_attribute(error) or reads_data or _tests_for_readers_class(checker.program):
-        return (
-            "It seems to need objects of a class of its own, but check passes NumPy arrays and numbers.\n"
-            f"It raises {error_in_words(error)}\n  {place}\n{advice}"
-        )
+    program = checker.program
+    if (
+        _needs_other_attribute(error)
+        or _reads_readers_attribute(program, place)
+        or _tests_class(program, place)
+    ):
+        return f"It raises {error_in_words(error)}\n  {place}\n{_WHAT_IS_PASSED}"
     return ""
 
 
 def _needs_other_attribute(error: Exception) -> bool:
-    """It asks an array for an attribute that none has, and not for a misspelt one, such as `shap`."""
-    if not (isinstance(error, AttributeError) and isinstance(error.obj, np.ndarray)):
+    """It asks an array for an attribute that none has, and not for a list's or a misspelt one."""
+    if not (isinstance(error, AttributeError) and isinstance(error.obj, np.ndarray) and error.name):
         return False
-    return not difflib.get_close_matches(error.name or "", dir(np.ndarray), cutoff=0.8)
+    is_misspelt = difflib.get_close_matches(error.name, dir(np.ndarray), cutoff=0.8)
+    return not (is_misspelt or hasattr(list, error.name))
 
 
-def _tests_for_readers_class(program: Program) -> bool:
-    """Whether it calls `isinstance`, and names a class that the reader wrote."""
-    has_isinstance = any("isinstance" in code.co_names for code in program.codes)
-    return has_isinstance and any(map(_is_readers_class, program.named_values))
+def _reads_readers_attribute(program: Program, place: Place) -> bool:
+    """This source line reads one that a reader's class has, even if arrays have it too, as with `size`."""
+    known = {"data"}
+    for kind in filter(_is_readers_class, getattr(program.function, "__globals__", {}).values()):
+        known |= vars(kind).keys()
+        if isinstance(constructor := vars(kind).get("__init__"), FunctionType):
+            known |= {*constructor.__code__.co_names, *constructor.__code__.co_varnames}
+    return not known.isdisjoint(re.findall(r"\.(\w+)", place.text))
+
+
+def _tests_class(program: Program, place: Place) -> bool:
+    """It asks what class a value has, and either names a reader's class or refuses what is not a list."""
+    names = {name for code in program.codes for name in code.co_names}
+    if names.isdisjoint({"isinstance", "type"}):
+        return False
+    wants_lists = "list" in names and re.search(r"\b(assert|raise)\b", place.text)
+    return bool(wants_lists) or any(map(_is_readers_class, program.named_values))
 
 
 def _is_readers_class(value: object) -> bool:
