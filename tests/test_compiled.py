@@ -42,9 +42,9 @@ def test_a_changed_constant_or_helper_makes_a_new_kernel(monkeypatch):
 def test_the_same_kernel_is_not_compiled_twice(monkeypatch):
     compilations, allow = [], worker._Worker.allow
 
-    def listen(self, seconds, name):
+    def listen(self, seconds, name, is_running):
         compilations.extend([name] * name.startswith("compiling"))
-        allow(self, seconds, name)
+        allow(self, seconds, name, is_running)
 
     worker.stop()
     monkeypatch.setattr(worker._Worker, "allow", listen)

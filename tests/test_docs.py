@@ -48,3 +48,5 @@ def test_every_block_of_the_guide_shows_something(tmp_path, capsys):
         assert type(value).__name__ not in ("Report", "Proof") or value, value
         assert "has no time" not in repr(value)
         capsys.readouterr()
+    assert ml.check(names["forgets_beta"], task=names["gemm"]).cause == "C is never scaled by beta."
+    assert ml.simulate(names["total"], names["A"].T, cache=ml.Cache(128, 16)).misses == 256

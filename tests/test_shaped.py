@@ -344,7 +344,7 @@ def test_whole_array_work_is_checked_raced_and_read_once(text, reads):
 def test_a_limit_of_the_simulator_is_called_that():
     kernel = made(
         "def kernel(X, Y, Z):\n    for i, k in np.ndindex(X.shape):\n"
-        "        Z[i] += X[i, k] * Y[k].astype(np.float32)"
+        "        Z[i] += X[i, k] * np.cumsum(Y[k])"
     )
     with pytest.raises(ml.LimitError, match="compiles, but .* a limit of the simulator"):
         ml.simulate(kernel, *square(200))

@@ -97,7 +97,6 @@ def test_memory_that_keeps_growing_is_stopped(budget, monkeypatch):
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems choose when to take freed memory back")
 def test_a_runaway_kernels_memory_is_given_back():
     printed = in_new_python("""
-        import resource
         import numpy as np, matlab_lib as ml
         from matlab_lib.instruments.analysis import limits
         from matlab_lib.machine import memory_in_use
@@ -111,7 +110,8 @@ def test_a_runaway_kernels_memory_is_given_back():
         before = memory_in_use()
         for _ in range(3):
             assert "stopped at the memory limit" in str(ml.check(runaway))
-        peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        # getrusage would give the peak of the process that started this one, if that was higher.
+        peak = 1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
         try:
             ml.simulate(runaway, *np.ones((3, 1, 1)))
         except ml.KernelError as error:

@@ -239,7 +239,7 @@ def kernel(a, b, c, M, N, K):
         ("[0.0]", "held.append(a[i]); c[i * N + j] += 0; held.pop()", 1),
         ("[0]", "held.append(j)", 100),
         ("{0: 0.0}", "held[0] = a[i]", 1),
-        ("np.zeros(1, np.int64)", "held[0] = j + 1", 100),
+        ("np.zeros(1, np.bool_)", "held[0] = j > 0", 100),
         ("SPARE", "note(a[i])", 1),
         ("0", "c[held] += 0; held += 1", 1),
     ],
@@ -248,6 +248,12 @@ def test_a_loop_that_changes_what_no_probe_hears_is_not_passed(making, change, l
     text = "def note(x):\n    SPARE[0] = x\n" + SHARES.format(made=making, change=change, least=least)
     report = ml.check(typed(text, SPARE=np.zeros(1)))
     assert not report and "may have a data race" in str(report) and re.search("held|SPARE", str(report))
+
+
+@pytest.mark.slow
+def test_a_race_on_an_array_of_integers_is_seen():
+    report = ml.check(typed(SHARES.format(made="np.zeros(1, np.int64)", change="held[0] = j + 1", least=100)))
+    assert not report and "is wrong" in str(report) and "both touch held[0]" in str(report)
 
 
 @pytest.mark.sample(every=4, start=2)

@@ -104,7 +104,8 @@ def _parameter_order(checker: Checker, failure: Trial) -> str:
         takes = ", ".join(parameters[at] for at in other)
         gets = ", ".join(parameters[at] for at in sizes)
         return f"It takes its sizes as ({takes}), but the order is ({gets})."
-    if len(operands) <= 5 and (other := _right_order(checker, operands, shapes)):
+    are_named_rightly = binding.names == wanted  # and then the mistake is in the body
+    if len(operands) <= 5 and not are_named_rightly and (other := _right_order(checker, operands, shapes)):
         names = [name for name, at in zip(binding.names, binding.order, strict=True) if at in operands]
         takes = ", ".join(names)
         needs = ", ".join(name for _, name in sorted(zip(other, names, strict=True)))
