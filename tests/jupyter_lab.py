@@ -113,6 +113,7 @@ def running_lab(home):
     private = ["JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTERLAB_WORKSPACES_DIR", "IPYTHONDIR"]
     env = os.environ | {name: str(home / name) for name in private}
     env |= {"JUPYTER_TOKEN": token, "JUPYTERLAB_SETTINGS_DIR": str(home / "settings")}
+    env["MATLAB_LIB_TIME_ONCE"] = "1"  # no test here reads a time
     options = ["--no-browser", f"--port={port}", "--LabApp.expose_app_in_browser=True"]
     options.append("--LabApp.extension_manager=readonly")
     with (home / "log").open("wb") as log:
