@@ -274,7 +274,8 @@ def test_storing_a_list_of_sums_is_a_readers_own_work():
         "for i in range(len(A)): d = A[i] - 1; y[i] = sum(d * d)",
         "for i in range(len(A)): x += A[i]",
         "y[:] = [sum(row * x) for row in A]",
-        "y[:] = (A @ x).tolist()",
+        "for i in range(len(A)): y[i] = np.abs(A[i]).sum()",
+        "x[:] = A.sum(axis=0)",
     ],
 )
 def test_a_matrix_that_is_used_by_whole_rows_keeps_them(body):

@@ -143,6 +143,9 @@ def test_other_tasks(task, text):
         "out[0] = a @ np.eye(6)[5]",
         "out[0] = (a @ a) - 85",
         "out[0] = max(x for x in a)",
+        "out[0] = max(a[5], a[4])",
+        "out[0] = np.sort(a)[5] * a[0] / a.min()",
+        "sums = np.zeros(2); sums[0] += a[5]; out[0] = sums.sum()",
     ],
 )
 def test_everything_else_stays_flat(line):

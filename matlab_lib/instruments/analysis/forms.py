@@ -151,8 +151,8 @@ def _needs_axes(program: Program, job: Job) -> bool:
         return False
     # NumPy on whole arrays or rows, as in `return A.T` or `A[i] * x`, would mean nothing on flat arrays.
     is_on_whole_arrays = uses.is_complete and uses.returns and not uses.picks_elements
-    has_array_arithmetic = uses.combines_elements or bool(uses.operands - program.number_defaults)
-    return is_on_whole_arrays or (has_array_arithmetic and not uses.flat_index)
+    is_on_rows = uses.seems_to_want_rows or bool(uses.with_items - program.number_defaults)
+    return is_on_whole_arrays or (is_on_rows and not uses.flat_index)
 
 
 def _suits_parameters(program: Program, binding: Binding) -> bool:

@@ -1,7 +1,7 @@
 """Reads from a kernel's source how it uses its parameters: as flat arrays, as matrices, or as sizes.
 
 This is the evidence by which `forms.py` chooses a form. Only a use that makes no sense on a flat buffer, such
-as `a[i, k]`, counts as a matrix's, so a flat kernel stays flat.
+as `a[i, k]`, counts as a matrix's, so a flat kernel stays flat. Weaker signs count if it has no sizes.
 
 The scanner walks the syntax tree once, following calls into helpers. In place of each real value it keeps
 what little it knows of it: most often nothing, and otherwise which parameter the value is a part of.
@@ -39,13 +39,13 @@ class Uses:
     arrays: set[str] = field(default_factory=set)  # the parameters that are used as arrays
     sizes: set[str] = field(default_factory=set)  # and as sizes
     flattened: set[str] = field(default_factory=set)  # those that it ravels or reshapes as they came
-    operands: set[str] = field(default_factory=set)  # those that it does arithmetic on whole, as in `2 * x`
+    with_items: set[str] = field(default_factory=set)  # those that meet an item whole, as x does in a[i] * x
     shaped_by: Place | None = None  # the first source line that needs an argument's axes
     flat_index: Place | None = None  # the first that indexes an argument as `row * length + column`
     repeated_row: Place | None = None  # the first with `[[0] * n] * m`
     loop_depth: int = 0  # how deeply its loops nest
     picks_elements: bool = False  # it indexes, or loops over, an argument
-    combines_elements: bool = False  # it has NumPy do that, as in `np.sum(a[i])`
+    seems_to_want_rows: bool = False  # as in `np.sum(a[i])`, which would work on a flat array, but do nothing
     returns: bool = False  # the kernel itself gives back a value
     is_complete: bool = True  # false if some source was missing
 
@@ -63,6 +63,7 @@ class _Part:
 class _Fact(Enum):
     SHAPE = auto()  # it is a parameter's `.shape`
     PRODUCT = auto()  # it is the matrix product of two whole parameters
+    OF_ITEM = auto()  # it is worked out from an item such as `a[i]`, and so may be a number or a row
     MANY = auto()  # it may hold several indices, so that `a[it]` may still be flat
 
 
@@ -138,10 +139,13 @@ class _Scanner:
             for child in ast.iter_child_nodes(node):
                 self.used_as_size(child)
 
-    def scan_operands(self, *nodes: ast.AST) -> list[_Known]:
-        operands = self.scan_each(nodes)
-        self.uses.operands |= {each.parameter for each in operands if _is_whole(each)}
-        return operands
+    def arithmetic(self, operands: list[_Known]) -> _Known:
+        has_item = any(map(_is_item, operands))
+        if has_item:
+            self.uses.with_items |= {operand.parameter for operand in operands if _is_whole(operand)}
+        if _Fact.MANY in operands:
+            return _Fact.MANY
+        return _Fact.OF_ITEM if has_item else None
 
     def scan_each(self, nodes: Iterable[ast.AST]) -> list[_Known]:
         return [self.scan(node) for node in nodes]
@@ -163,11 +167,11 @@ class _Scanner:
                 self.uses.repeated_row = self.uses.repeated_row or self.place(node)
                 self.scan_each(ast.iter_child_nodes(node))
             case ast.BinOp(left, ast.MatMult(), right):
-                operands = self.scan_operands(left, right)
+                operands = self.scan_each([left, right])
                 self.used_as_array(operands[0], node)
                 return _product_of(operands)
             case ast.BinOp(left, _, right):
-                return _Fact.MANY if _Fact.MANY in self.scan_operands(left, right) else None
+                return self.arithmetic(self.scan_each([left, right]))
             case ast.ListComp(term, loops) | ast.GeneratorExp(term, loops) | ast.SetComp(term, loops):
                 inner = self.inside_loops(len(loops) - 1, dict(self.names))
                 inner.scan_each(loops)
@@ -190,7 +194,8 @@ class _Scanner:
             case ast.AnnAssign(target, _, ast.expr() as value) | ast.NamedExpr(target, value):
                 self.assign(target, self.scan(value))
             case ast.AugAssign(target, _, value):
-                _, change = self.scan_operands(target, value)
+                before, change = self.scan_each([target, value])
+                self.arithmetic([before, change])
                 self.store(target, change)
             case ast.Return(ast.expr() as value):
                 if self.scan(value) is _Fact.PRODUCT and self.is_kernel:
@@ -296,9 +301,10 @@ class _Scanner:
     def library_call(self, node: ast.Call, args: list[_Known], keywords: dict[str, _Known]) -> _Known:
         """A call to one of Python's, NumPy's or our functions, which are known by name."""
         name = source.called_name(node)
-        if name in _COMBINE_ELEMENTS:  # Python's `max(i, j)` and `sum(x for ...)` are on plain numbers
-            is_of_arithmetic = len(node.args) == 1 and isinstance(node.args[0], ast.BinOp)
-            self.uses.combines_elements |= is_of_arithmetic or not isinstance(node.func, ast.Name)
+        if name in _COMBINE_ELEMENTS:
+            self.combines_elements(node, args, keywords)
+        if isinstance(getattr(np, name, None), np.ufunc) and name != "matmul" and any(map(_is_item, args)):
+            return self.arithmetic(args)
         if name in ("dot", "matmul") and isinstance(node.func, ast.Attribute):
             operands = [self.scan(node.func.value), *args][-2:]  # for both a.dot(b) and np.dot(a, b)
             if any(map(_is_whole, operands)):
@@ -323,6 +329,14 @@ class _Scanner:
             return self.attribute(args[0], "shape" if name == "shape" else "copy") or _Fact.MANY
         return None if name in _GIVE_WHOLE_NUMBERS else _Fact.MANY
 
+    def combines_elements(self, node: ast.Call, args: list[_Known], keywords: dict[str, _Known]) -> None:
+        if isinstance(node.func, ast.Attribute):
+            args = [self.scan(node.func.value), *args]
+        elif len(args) > 1:  # Python's max(a[i], 0) is on plain numbers
+            return
+        has_axis = "axis" in keywords and any(map(_is_whole, args))
+        self.uses.seems_to_want_rows |= has_axis or any(map(_is_item, args))
+
     def outer_value(self, node: ast.expr) -> object:
         """What a name from outside the function, or `module.name`, means now."""
         if isinstance(node, ast.Attribute):
@@ -336,6 +350,10 @@ class _Scanner:
 
 def _is_whole(value: _Known) -> TypeGuard[_Part]:
     return isinstance(value, _Part) and value.is_whole
+
+
+def _is_item(value: _Known) -> bool:
+    return value is _Fact.OF_ITEM or (isinstance(value, _Part) and value.depth > 0)
 
 
 def _product_of(operands: list[_Known]) -> _Known:
