@@ -144,10 +144,12 @@ def test_other_tasks(task, text):
         "out[0] = (a @ a) - 85",
         "out[0] = max(x for x in a)",
         "out[0] = max(a[5], a[4])",
+        "out[0] = a[len(str(12345))]",
         "out[0] = np.sort(a)[5] * a[0] / a.min()",
         "sums = np.zeros(2); sums[0] += a[5]; out[0] = sums.sum()",
     ],
 )
+@pytest.mark.filterwarnings("error")
 def test_everything_else_stays_flat(line):
     assert ml.trace(made(f"def kernel(a, out):\n    {line}"), A, [0]).buffers["out"].item() == 6
 

@@ -303,7 +303,7 @@ class _Scanner:
         name = source.called_name(node)
         if name in _COMBINE_ELEMENTS:
             self.combines_elements(node, args, keywords)
-        if isinstance(getattr(np, name, None), np.ufunc) and name != "matmul" and any(map(_is_item, args)):
+        if isinstance(vars(np).get(name), np.ufunc) and name != "matmul" and any(map(_is_item, args)):
             return self.arithmetic(args)
         if name in ("dot", "matmul") and isinstance(node.func, ast.Attribute):
             operands = [self.scan(node.func.value), *args][-2:]  # for both a.dot(b) and np.dot(a, b)
