@@ -28,7 +28,7 @@ class Program:
     uses: Uses
     is_parallel: bool  # it, or a helper, uses prange
     options: dict[str, dict[str, object]]  # what the Numba decorators ask for, by the function's name
-    jitted: dict[str, bool]  # each function under a Numba decorator, and whether that says parallel=True
+    jitted: set[str]  # the name of each function that is under a Numba decorator
     named_values: tuple[object, ...]  # what the names in it and in its helpers mean
 
     @property
@@ -46,10 +46,19 @@ class Program:
         return isinstance(self.kernel, np.ufunc) or type(self.kernel).__name__ == "GUFunc"
 
     @property
+    def names(self) -> set[str]:
+        """The globals, built-ins and attributes that it and its helpers mention."""
+        return {name for code in self.codes for name in code.co_names}
+
+    def asks_for_parallel(self, function: str) -> bool:
+        """Whether a decorator of the function with this name says parallel=True."""
+        return "parallel" in self.options.get(function, {})
+
+    @property
     def uses_thread_id(self) -> bool:
         """Whether a parallel kernel asks Numba which thread it is on."""
-        names = [getattr(value, "__name__", "") for value in self.named_values if callable(value)]
-        names += [name for code in self.codes for name in code.co_names]
+        functions = [getattr(value, "__name__", "") for value in self.named_values if callable(value)]
+        names = [*functions, *self.names]
         return self.is_parallel and any(name in ("get_thread_id", "_get_thread_id") for name in names)
 
     @property
@@ -75,7 +84,7 @@ class Program:
             )
             if any(value is maker for value in self.named_values for maker in SHAPED_MAKERS):
                 notes.append("An array that it makes with no type is float32, unless dtype= says otherwise.")
-            if self.is_parallel and not any(self.jitted.values()):
+            if self.is_parallel and not any(map(self.asks_for_parallel, self.jitted)):
                 notes.append("Threads may share its prange here. In Numba that needs parallel=True.")
         if self.uses_thread_id:
             notes.append("get_thread_id() is always 0 here, so all the threads share whatever it picks.")
@@ -122,7 +131,6 @@ def analyse(kernel: Kernel) -> Program:
         options[copied.__name__] |= vars(copied)["options"]
 
     callees: list[Any] = [value.func if isinstance(value, partial) else value for value in named_values]
-    jitted = {each.__name__: "parallel" in options[each.__name__] for each in filter(is_jitted, callees)}
 
     function = undecorated(kernel)
     unwrapped = inspect.unwrap(function, stop=_names_its_parameters)  # a decorator's wrapper takes *args
@@ -136,7 +144,7 @@ def analyse(kernel: Kernel) -> Program:
         uses=uses_of(_plain_function(unwrapped), signature.parameters),
         is_parallel=any(is_prange(value) for value in named_values),
         options=dict(options),
-        jitted=jitted,
+        jitted={callee.__name__ for callee in callees if is_jitted(callee)},
         named_values=tuple(named_values),
     )
 

@@ -140,6 +140,7 @@ class _Scanner:
                 self.used_as_size(child)
 
     def arithmetic(self, operands: list[_Known]) -> _Known:
+        """Note each whole parameter that meets an item such as `a[i]`, and say what the result is."""
         has_item = any(map(_is_item, operands))
         if has_item:
             self.uses.with_items |= {operand.parameter for operand in operands if _is_whole(operand)}
@@ -302,7 +303,7 @@ class _Scanner:
         """A call to one of Python's, NumPy's or our functions, which are known by name."""
         name = source.called_name(node)
         if name in _COMBINE_ELEMENTS:
-            self.combines_elements(node, args, keywords)
+            self.note_combined(node, args, keywords)
         if isinstance(vars(np).get(name), np.ufunc) and name != "matmul" and any(map(_is_item, args)):
             return self.arithmetic(args)
         if name in ("dot", "matmul") and isinstance(node.func, ast.Attribute):
@@ -329,7 +330,8 @@ class _Scanner:
             return self.attribute(args[0], "shape" if name == "shape" else "copy") or _Fact.MANY
         return None if name in _GIVE_WHOLE_NUMBERS else _Fact.MANY
 
-    def combines_elements(self, node: ast.Call, args: list[_Known], keywords: dict[str, _Known]) -> None:
+    def note_combined(self, node: ast.Call, args: list[_Known], keywords: dict[str, _Known]) -> None:
+        """To sum or sort an item, as in `a[i].sum()`, or to work along an axis, is a sign of rows."""
         if isinstance(node.func, ast.Attribute):
             args = [self.scan(node.func.value), *args]
         elif len(args) > 1:  # Python's max(a[i], 0) is on plain numbers

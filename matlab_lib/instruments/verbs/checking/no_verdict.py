@@ -45,7 +45,7 @@ def _unproved_race(program: Program, race: DataRace) -> str:
     if program.uses_thread_id:
         return THREAD_ID
     function = race.place.function if race.place else program.name
-    if function in program.jitted and not program.jitted[function]:
+    if function in program.jitted and not program.asks_for_parallel(function):
         return (
             f"Numba runs the prange of {function} in order, since its decorator has no parallel=True.\n"
             f"The loop would race once it is parallel. If it never will be, make it a range.\n{race}"
@@ -113,10 +113,9 @@ def _reads_readers_attribute(program: Program, place: Place) -> bool:
 
 def _tests_class(program: Program, place: Place) -> bool:
     """It asks what class a value has, and either names a reader's class or refuses what is not a list."""
-    names = {name for code in program.codes for name in code.co_names}
-    if names.isdisjoint({"isinstance", "type"}):
+    if program.names.isdisjoint({"isinstance", "type"}):
         return False
-    wants_lists = "list" in names and re.search(r"\b(assert|raise)\b", place.text)
+    wants_lists = "list" in program.names and re.search(r"\b(assert|raise)\b", place.text)
     return bool(wants_lists) or any(map(_is_readers_class, program.named_values))
 
 
