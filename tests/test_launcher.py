@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import sys
 import zipfile
 
@@ -150,6 +151,74 @@ def test_a_corrected_notebook_reaches_the_reader(run, folder, originals, flags):
     assert contents(folder) == new | {ONE: mine, beside(ONE): also_mine, beside(ONE, "-2"): new[ONE]}
 
 
+METADATA_EDITS = {
+    "a new tag": lambda book: book.cells[0].metadata.update(tags=["revise"]),
+    "a tag taken off": lambda book: code(book.cells, "answer")[0].metadata.tags.clear(),
+    "a slide": lambda book: book.cells[0].metadata.update(slideshow={"slide_type": "slide"}),
+    "a locked cell": lambda book: book.cells[0].metadata.update(editable=False),
+    "an empty slide": lambda book: book.cells.append(
+        nbformat.v4.new_markdown_cell(metadata={"slideshow": {"slide_type": "slide"}})
+    ),
+    "the slideshow's theme": lambda book: book.metadata.update(rise={"theme": "sky"}),
+}
+
+
+def change(path, how):
+    notebook = nbformat.read(path, 4)
+    how(notebook)
+    nbformat.write(notebook, path)
+    return path.read_bytes()
+
+
+@pytest.mark.parametrize("flags", [[], ["--student"]])
+@pytest.mark.parametrize("what", METADATA_EDITS)
+def test_an_edit_of_metadata_alone_survives_an_update(run, folder, originals, what, flags):
+    run(folder, *flags)
+    mine = change(folder / ONE, METADATA_EDITS[what])
+    run(folder)  # which must not record the edit as ours
+    edit(originals / ONE, "# corrected")
+    assert beside(ONE) in run(folder, "--update")
+    new = editions.edition(bool(flags))
+    assert contents(folder) == new | {ONE: mine, beside(ONE): new[ONE]}
+    assert f"Kept your own {ONE}." in run(folder, "--update")
+
+
+def test_a_tag_in_a_folder_from_the_first_release_survives_an_update(run, folder, released):
+    mine = change(folder / ONE, METADATA_EDITS["a new tag"])
+    run(folder, "--update")
+    new = editions.edition(False)
+    assert contents(folder) == new | {ONE: mine, beside(ONE): new[ONE]}
+
+
+def test_a_teachers_tags_are_not_taken_for_the_readers(run, folder, originals):
+    change(originals / ONE, METADATA_EDITS["a slide"])
+    run(folder)
+    change(originals / ONE, METADATA_EDITS["a new tag"])
+    edit(originals / ONE, "# corrected")
+    assert f"Updated {ONE}." in run(folder, "--update")
+    assert contents(folder) == contents(originals)
+
+
+def strip_metadata(notebook):
+    for part in notebook, *notebook.cells:
+        part.metadata.clear()
+
+
+@pytest.mark.parametrize("flags", [[], ["--update"]])
+@pytest.mark.parametrize("is_student", [True, False])
+def test_an_edition_is_known_with_no_record_and_no_metadata(run, folder, originals, is_student, flags):
+    run(folder, *(["--student"] if is_student else []))
+    for name in RECORD, TWO:
+        (folder / name).unlink()
+    for path in folder.iterdir():
+        change(path, strip_metadata)
+    edit(originals / ONE, "# corrected")
+    said = run(folder, *flags)
+    assert ("in the student edition" in said) == is_student and "may hold solutions" not in said
+    assert (folder / TWO).read_bytes() == editions.edition(is_student)[TWO]
+    assert any(b"# Solution" in file for file in contents(folder).values()) != is_student
+
+
 @pytest.mark.parametrize("lost", [[ONE], [ONE, RECORD], NAMES[:3]], ids=["one", "record", "all"])
 def test_a_student_edition_stays_one(run, folder, originals, lost):
     run(folder, "--student")
@@ -191,6 +260,35 @@ def test_a_copy_that_fails_leaves_no_half_of_a_file(run, folder, originals, monk
         run(folder)
     assert {path.name for path in folder.iterdir()} == {NAMES[0], RECORD}
     assert run(folder) == f"Copied 2 notebooks to {folder}.\n" and contents(folder) == contents(originals)
+
+
+@pytest.mark.parametrize("writes", [1, 2], ids=["a notebook", "the record"])
+def test_the_next_run_clears_what_a_killed_launcher_left(run, folder, writes):
+    dies = f"""
+import os
+from matlab_lib.course import launcher
+written = []
+def fsync(descriptor):
+    written.append(descriptor)
+    if len(written) == {writes}:
+        os._exit(9)
+os.fsync = fsync
+launcher.main()"""
+    assert subprocess.run([sys.executable, "-c", dies, folder, "--no-launch"], cwd=ROOT).returncode == 9
+    assert len(list(folder.glob(".*.part"))) == 1
+    run(folder)
+    assert set(os.listdir(folder)) == {*NAMES, RECORD}
+
+
+def test_only_our_own_leftovers_are_cleared(run, folder, originals):
+    run(folder)
+    ours = [f".{name}.0123abcd.part" for name in (ONE, beside(ONE, "-2"), "01_contraction-0.2.0.ipynb")]
+    readers = [f"{ONE}.part", f".{ONE}.part", f"{ONE}.0123abcd.part", f".{ONE}.old-work.part"]
+    readers += [".mine.ipynb.0123abcd.part", ".01_contraction-mine.ipynb.0123abcd.part"]
+    for name in ours + readers:
+        (folder / name).write_bytes(b"{")
+    run(folder)
+    assert {path.name for path in folder.glob("*.part")} == set(readers)
 
 
 def test_half_a_file_from_the_first_release_is_not_called_the_readers(run, folder, released):

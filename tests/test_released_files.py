@@ -122,6 +122,37 @@ def test_a_released_student_folder_is_known_by_its_record_or_by_its_notebooks(re
     assert not any(map(has_solutions, notebooks.values()))
 
 
+def rewrite(path, change):
+    notebook = json.loads(path.read_bytes())
+    change(notebook)
+    path.write_text(json.dumps(notebook), encoding="utf-8")
+    return path.read_bytes()
+
+
+@each_release_with("folders.zip")
+@pytest.mark.parametrize("edition", ["full", "student"])
+def test_a_tag_in_a_released_folder_is_an_edit(release, edition, corrected_library, tmp_path):
+    folder = unpack(release / "folders.zip", tmp_path) / edition
+    tagged = rewrite(
+        folder / CLEARED, lambda notebook: notebook["cells"][0]["metadata"].update(tags=["mine"])
+    )
+    launch(corrected_library, folder, "--update")
+    assert (folder / CLEARED).read_bytes() == tagged
+    assert cell_texts((folder / UNTOUCHED).read_bytes())[-1] == CORRECTION
+
+
+@each_release_with("folders.zip")
+def test_a_released_student_folder_is_known_with_no_record_and_no_metadata(release, tmp_path):
+    folder = unpack(release / "folders.zip", tmp_path) / "student"
+    (folder / RECORD).unlink()
+    for path in folder.iterdir():
+        rewrite(path, lambda notebook: notebook.pop("metadata"))
+    launch(ROOT, folder, "--update")
+    notebooks = notebooks_in(folder)
+    assert DELETED in notebooks
+    assert not any(map(has_solutions, notebooks.values()))
+
+
 @each_release_with("homework.json")
 def test_released_homework_keeps_its_sizes_budgets_and_points(release):
     for name, by_seed in json.loads((release / "homework.json").read_bytes()).items():

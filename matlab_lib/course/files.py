@@ -1,7 +1,9 @@
 """Writes a file so that it is whole or absent, however the writing is cut short."""
 
 import os
+import re
 import secrets
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -18,3 +20,15 @@ def write_atomically(path: Path, contents: bytes, *, replace: bool = False) -> N
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def remove_leftovers(folder: Path, names: str) -> None:
+    """Delete the temporary files that `write_atomically` leaves if its process is killed.
+
+    `names` is a regular expression for the names of the files that were being written.
+    """
+    leftover = re.compile(rf"\.(?:{names})\.[0-9a-f]{{8}}\.part")
+    for path in folder.glob(".*.part"):
+        if leftover.fullmatch(path.name) and not path.is_symlink():
+            with suppress(OSError):  # a read-only folder should still open
+                path.unlink()
