@@ -1,5 +1,7 @@
 """The player takes its own keys, and leaves JupyterLab the rest."""
 
+import string
+
 import pytest
 from jupyter_lab import PANEL, expect, running_lab
 
@@ -44,6 +46,66 @@ def test_the_players_keys_stay_in_it_until_escape(lab):
     keyboard.press("ArrowDown")
     lab.page.wait_for_function(f"{PANEL}.content.activeCellIndex === 2")
     expect(player.get_by_label("Step by one turn of the k loop")).to_have_attribute("aria-pressed", "true")
+
+
+def type_every_character(lab):
+    """Gives the commands that JupyterLab ran. Each key goes twice, since `d d` and `0 0` are commands."""
+    lab.page.evaluate("""() => {
+        window.ran = [];
+        window.jupyterapp.commands.commandExecuted.connect((_, { id }) => window.ran.push(id));
+    }""")
+    shifted = [f"Shift+{letter}" for letter in string.ascii_uppercase]
+    for key in [*string.ascii_lowercase, *string.digits, *shifted, *"/?.,[]"]:
+        lab.page.keyboard.press(key)
+        lab.page.keyboard.press(key)
+    return lab.page.evaluate("window.ran")
+
+
+def test_no_character_typed_in_a_player_is_a_command(lab):
+    player = lab.run(PLAYER, "'the next cell'")
+    before = lab.cells()
+    for target in ".ml-board", ".ml-forward", ".ml-scrubber", ".ml-speed":
+        player.locator(target).click()
+        assert type_every_character(lab) == [], target
+        assert player.evaluate("player => player.matches(':focus-within')"), target
+    assert lab.cells() == before
+    player.get_by_label("Step back").press("Tab")
+    expect(player.get_by_label("Play or pause")).to_be_focused()
+    lab.page.keyboard.press("Escape")
+    lab.page.keyboard.press("j")
+    lab.page.wait_for_function(f"{PANEL}.content.activeCellIndex === 2")
+
+
+def test_a_loops_letter_chooses_it_as_the_step(lab):
+    player = lab.run(PLAYER)
+    player.locator(".ml-board").click()
+    for letter in "jki":
+        lab.page.keyboard.press(letter)
+        expect(player.locator(".ml-unit[aria-pressed=true]")).to_have_text(letter)
+
+
+def test_no_character_typed_in_explores_controls_is_a_command(lab):
+    function = "lambda n=2, size=1, word='a': ml.plots.matrices({f'{word}{n}': A})"
+    lab.run(f"ml.explore({function}, n=(1, 4), size=[1, 2], word='a')", "'the next cell'")
+    explorer, keyboard = lab.page.locator(".ml-explorer"), lab.page.keyboard
+    before = lab.cells()
+    for target in ".noUi-handle", "img", "select":
+        explorer.locator(target).click()
+        if target == "select":
+            keyboard.press("Enter")  # which closes its list
+        assert type_every_character(lab) == [], target
+        assert explorer.evaluate("explorer => explorer.matches(':focus-within')"), target
+    assert lab.cells() == before
+
+    explorer.locator(".noUi-handle").press("ArrowUp")
+    explorer.locator("input[type=text]").click()
+    keyboard.type("xdd")
+    keyboard.press("Enter")
+    expect(explorer.locator("img[alt^='axdd3']")).to_be_visible()
+    assert lab.page.evaluate("window.ran") == []
+    explorer.locator(".noUi-handle").press("Escape")
+    keyboard.press("j")
+    lab.page.wait_for_function(f"{PANEL}.content.activeCellIndex === 2")
 
 
 def test_space_presses_a_focused_button_and_otherwise_plays(lab):

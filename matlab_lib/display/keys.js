@@ -1,22 +1,26 @@
 // Shares the keyboard with JupyterLab, which acts on every key that bubbles up to the document.
 
 const SLIDER_KEYS = ["ArrowLeft", "ArrowRight", "ArrowUp", "ArrowDown", "Home", "End", "PageUp", "PageDown"];
-const MENU_KEYS = [...SLIDER_KEYS, "Enter"];
+const MENU_KEYS = [...SLIDER_KEYS, "Enter", " "];
+
+/** A letter, digit or sign. JupyterLab makes commands of these: "x" cuts the cell, and "d d" deletes it. */
+function isCharacter({ key }) {
+  return key.length === 1 && key !== " ";
+}
 
 /** Shift is part of typing "+" or "M". With any other key, it makes one of JupyterLab's shortcuts. */
 function isShortcut(event) {
-  const isTyped = event.key.length === 1 && event.key !== " ";
-  return event.ctrlKey || event.metaKey || event.altKey || (event.shiftKey && !isTyped);
+  return event.ctrlKey || event.metaKey || event.altKey || (event.shiftKey && !isCharacter(event));
 }
 
 /** Whether the browser has a use for this key on the control that has the focus. */
 function isForControl({ target, key }) {
   if (target.matches("button")) return key === " " || key === "Enter";
-  if (target.matches("select")) return key.length === 1 || MENU_KEYS.includes(key);
+  if (target.matches("select")) return MENU_KEYS.includes(key);
   return target.matches(".ml-speed") && SLIDER_KEYS.includes(key);
 }
 
-/** Gives the player the keys in `actions`, and leaves the others alone. */
+/** Gives the player the keys in `actions`, and keeps every other character from JupyterLab. */
 function takeKeys(player, actions) {
   player.addEventListener("keydown", (event) => {
     if (isShortcut(event)) return;
@@ -26,21 +30,29 @@ function takeKeys(player, actions) {
       event.preventDefault();
       event.stopPropagation();
       actions[event.key]();
-    }
+    } else if (isCharacter(event)) event.stopPropagation();
   });
 }
 
 /** Hands the focus back to the notebook's cell. */
-function leave(player) {
+function leave(output) {
   document.activeElement.blur();
-  player.closest(".jp-Cell")?.focus({ preventScroll: true });
+  output.closest(".jp-Cell")?.focus({ preventScroll: true });
 }
 
-/** Keeps JupyterLab from acting on keys meant for a menu of `ml.explore`. Returns the function that undoes it. */
-function guardMenus() {
+/** Does the same for `ml.explore`, whose controls ipywidgets draws. Returns the function that undoes it. */
+function guardExplorers() {
   const guard = (event) => {
-    if (event.target.matches?.(".ml-explorer select") && !isShortcut(event) && isForControl(event)) event.stopPropagation();
+    const explorer = event.target.closest?.(".ml-explorer");
+    if (!explorer || event.target.closest(".ml-player") || isShortcut(event)) return;
+    if (event.key === "Escape") leave(explorer);
+    else if (isCharacter(event) || isForControl(event)) event.stopPropagation();
   };
-  document.addEventListener("keydown", guard, { capture: true });
-  return () => document.removeEventListener("keydown", guard, { capture: true });
+  // Without this, a click on the picture or beside a control would give the focus to the cell.
+  const makeFocusable = (event) => event.target.closest?.(".ml-explorer")?.setAttribute("tabindex", -1);
+  const listening = new AbortController();
+  const options = { capture: true, signal: listening.signal };
+  document.addEventListener("keydown", guard, options);
+  document.addEventListener("pointerdown", makeFocusable, options);
+  return () => listening.abort();
 }

@@ -54,11 +54,12 @@ class Player {
     const faster = () => this.setSpeed(this.speed.valueAsNumber + 1);
     const nextMiss = () => this.nextMiss();
     const actions = {
+      ...Object.fromEntries(this.units.map(({ name }, n) => [name, () => this.setUnit(n)])), // "j" steps by j
       Home: () => this.jump(0), End: () => this.jump(this.end), " ": () => this.toggle(),
       ArrowLeft: () => this.jump(this.after(-1)), ArrowRight: () => this.jump(this.after(1)),
       ArrowUp: () => this.setUnit(this.unit + 1), ArrowDown: () => this.setUnit(this.unit - 1),
       "+": faster, "=": faster, "-": () => this.setSpeed(this.speed.valueAsNumber - 1),
-      m: nextMiss, M: nextMiss, // taken even with no cache, or JupyterLab would turn the cell into Markdown
+      ...(this.show.runs[0].cache && { m: nextMiss, M: nextMiss }),
     };
     this.play = button("play", "Play", "Play or pause", actions[" "]);
     this.missButton = button("next-miss", "Next miss", "Jump to the next miss", nextMiss);
@@ -181,10 +182,10 @@ function render({ model, el }) {
   };
   load();
   model.on("change:show", load);
-  const releaseMenus = guardMenus();
+  const releaseExplorers = guardExplorers();
   return () => {
     player?.close();
-    releaseMenus();
+    releaseExplorers();
     model.off("change:show", load);
   };
 }
