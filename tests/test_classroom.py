@@ -165,6 +165,58 @@ def test_a_missing_answer_gets_nothing():
 
 
 @pytest.mark.slow
-def test_a_broken_test_is_not_blamed_on_the_student():
-    with pytest.raises(RuntimeError, match="(?s)failed before it looked at the answer.*NameError"):
-        graded((OWN_ANSWER, False), ("problem.mark(row_sums)", True))
+@pytest.mark.parametrize(
+    ("test", "words"),
+    [
+        ("problem.mark(row_sums)", "NameError"),
+        (OWN_TEST + "assert row_sums and undefined", "NameError"),
+        ("assert False\n" + OWN_TEST, "AssertionError"),
+        (OWN_TEST + "problem.mark(sums)", "may mark one function"),
+    ],
+)
+def test_a_broken_test_is_not_blamed_on_the_student(test, words):
+    with pytest.raises(RuntimeError, match=f"(?s)test of row_sums is broken.*{words}"):
+        graded((OWN_ANSWER, False), (test, True))
+
+
+BLANK = "def row_sums(a, out, M, N):\n    raise NotImplementedError()"
+OVER_BUDGET = "def row_sums(a, out, M, N):\n for j in range(N):\n  for i in range(M): out[i] += a[i * N + j]"
+SETUP = OWN_TEST.removesuffix("problem.mark(row_sums)\n")
+HIDDEN = """### BEGIN HIDDEN TESTS
+out = np.zeros(2)
+row_sums(np.arange(6.0), out, 2, 3)
+assert out.tolist() == [3, 12]
+### END HIDDEN TESTS
+"""
+STRICTER = "classroom.Problem(task.within((20, 32), loads=320)).mark(row_sums)"
+
+
+@pytest.mark.sample(every=4)
+@pytest.mark.parametrize(
+    "test",
+    [
+        OWN_TEST + HIDDEN,
+        SETUP + HIDDEN + "problem.mark(row_sums)",
+        OWN_TEST + "print('done')",
+        SETUP + "marks = problem.mark(kernel=row_sums);",
+        "%xmode Minimal\n" + SETUP + "if problem:\n    print(problem.mark(row_sums))",
+    ],
+)
+def test_the_marks_are_the_problems_wherever_the_call_stands(test):
+    marks = [graded((answer, False), (test, True))[0][1] for answer in (BLANK, OVER_BUDGET, OWN_ANSWER)]
+    assert marks == ["0.0", "2.0", "5.0"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("test", "marks", "words"),
+    [
+        (OWN_TEST + HIDDEN.replace("12", "13"), "0.0", "of its test: AssertionError"),
+        (SETUP + HIDDEN.replace("2, 3)", "2, 4)") + "problem.mark(row_sums)", "0.0", "IndexError"),
+        (OWN_TEST + STRICTER, "2.0", "over budget"),
+        (SETUP + "assert problem.mark(row_sums) == 5", "5.0", "within budget"),
+    ],
+)
+def test_a_hidden_test_can_cost_marks(test, marks, words):
+    ((feedback, given),) = graded((OWN_ANSWER, False), (test, True))
+    assert given == marks and words in feedback

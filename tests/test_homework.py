@@ -1,43 +1,54 @@
 """The homework's problems, and the marks that an answer gets."""
 
+import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from cells import run
 from helpers import ROOT, quick
 
 import matlab_lib as ml
-from matlab_lib import classroom
-from matlab_lib.classroom.answers import kernel_in
-from matlab_lib.classroom.problems import QUESTIONS, SEEDS
+from matlab_lib import classroom, simd
+from matlab_lib.classroom.answers import ALLOWED_ATTRIBUTES, ALLOWED_BUILTINS, kernel_in
+from matlab_lib.classroom.problems import EDITIONS, QUESTIONS, SEEDS, WEAK_IN_FIRST_EDITION
 
-ANSWERS, PLAIN = ((ROOT / f"tests/homework/{name}.py").read_text("utf-8") for name in ("answers", "plain"))
+ANSWERS, PLAIN, COPIERS = (
+    (ROOT / f"tests/homework/{name}.py").read_text("utf-8") for name in ("answers", "plain", "copiers")
+)
 DOUBLING = ml.Task({"a": "n", "out": "n"}, "n", lambda a: 2 * a, [(1,), (7,), (9,), (500,)])
 START = "def double(a, out, n):\n    "
 LOOP = "for i in range(n): out[i] = 2 * a[i]"
 PRODUCT = classroom.Problem(quick(ml.tasks.product))
 
 
-def model(problem):
-    return ANSWERS.replace("\nW = 8\n", f"\nW = {problem.lanes}\n")
+def model(problem, text=ANSWERS):
+    return text.replace("\nW = 8\n", f"\nW = {problem.lanes}\n")
 
 
 def terms(problem):
     return problem.lanes, problem.task.budgets
 
 
-@pytest.mark.sample(every=6)
-@pytest.mark.parametrize("name", QUESTIONS)
-def test_every_budget_of_every_term_can_be_met(name):
-    problems = [classroom.homework(name, seed=seed) for seed in range(SEEDS + 1)]
+def at_the_budget(problem, text, name):
+    kernel, _ = kernel_in(model(problem, text), name)
+    return ml.check(kernel, task=replace(problem.task, shapes=[problem.task.budgets[0].sizes]))
+
+
+@pytest.mark.sample(every=9)
+@pytest.mark.parametrize(
+    ("name", "edition"),
+    [*((name, EDITIONS) for name in QUESTIONS), *((name, 1) for name in WEAK_IN_FIRST_EDITION)],
+)
+def test_every_budget_of_every_term_can_be_met(name, edition):
+    problems = [classroom.homework(name, seed=seed, edition=edition) for seed in range(SEEDS + 1)]
     assert terms(problems[SEEDS]) == terms(problems[0])
     assert all(terms(one) != terms(two) for one, two in zip(problems, problems[1:], strict=False))
     # The model answer depends only on the lanes, so for each width it takes every shape just once.
     widths = set()
     for problem in {terms(problem): problem for problem in problems}.values():
         if problem.lanes in widths:
-            kernel, _ = kernel_in(model(problem), name)
-            report = ml.check(kernel, task=replace(problem.task, shapes=[problem.task.budgets[0].sizes]))
+            report = at_the_budget(problem, ANSWERS, name)
             assert report and report.counts, report
         else:
             marks, feedback = problem.mark_cell(model(problem), name)
@@ -48,8 +59,71 @@ def test_every_budget_of_every_term_can_be_met(name):
 @pytest.mark.sample(every=3)
 @pytest.mark.parametrize("name", QUESTIONS)
 def test_plain_loops_earn_only_the_marks_for_being_right(name):
-    marks, feedback = classroom.homework(name, seed=1).mark_cell(PLAIN, name)
+    marks, feedback = classroom.homework(name, seed=1, edition=EDITIONS).mark_cell(PLAIN, name)
     assert marks == 4 and "over budget" in feedback
+
+
+def different_seeds(name):
+    """One for each set of sizes and budgets that any seed gives."""
+    seeds = reversed(range(SEEDS))
+    return sorted({terms(classroom.homework(name, seed=s, edition=EDITIONS)): s for s in seeds}.values())
+
+
+@pytest.mark.sample(every=24)
+@pytest.mark.parametrize(("name", "seed"), [(name, s) for name in QUESTIONS for s in different_seeds(name)])
+def test_the_plain_loop_and_its_list_copying_relatives_miss_every_budget(name, seed):
+    problem = classroom.homework(name, seed=seed, edition=EDITIONS)
+    relatives = re.findall(rf"def ({name}_\w+)", COPIERS)
+    assert relatives
+    for text, function in [(PLAIN, name), *((COPIERS, relative) for relative in relatives)]:
+        report = at_the_budget(problem, text, function)
+        assert report.counts, report  # it is right
+        assert any(count.left_out or count.count >= 2 * count.most for count in report.counts), report
+
+
+@pytest.mark.parametrize("name", QUESTIONS)
+def test_the_editions_differ_only_where_copying_meets_the_first_ones_budget(name):
+    first, second = (classroom.homework(name, edition=edition) for edition in (1, 2))
+    assert terms(classroom.homework(name)) == terms(first)
+    assert (terms(first) != terms(second)) == (name in WEAK_IN_FIRST_EDITION)
+    if name in WEAK_IN_FIRST_EDITION:
+        assert at_the_budget(first, COPIERS, re.search(rf"def ({name}_\w+)", COPIERS)[1])
+    with pytest.raises(ValueError, match="edition"):
+        classroom.homework(name, edition=3)
+
+
+@pytest.mark.parametrize(
+    "twice",
+    [
+        "math.copysign(math.exp(math.log(2)) * math.fabs(x), x)",
+        "x * np.exp(x - x) * np.log2(4)",
+        "np.sign(x) * math.hypot(2 * x, 0) + np.tanh(x - x)",
+        "np.maximum(2 * x, -np.inf) * math.pow(x, 0) * np.cos(0 * x)",
+    ],
+)
+def test_an_answer_may_do_mathematics_on_single_numbers(twice):
+    cell = f"{START}for i, x in enumerate(a): out[i] = {twice}"
+    marks, feedback = classroom.Problem(DOUBLING.within((500,), loads=500)).mark_cell(cell, "double")
+    assert marks == 10, feedback
+
+
+@pytest.mark.parametrize("whole", ["np.exp(a - a)", "np.exp([x - x for x in a])", "np.square(np.sign(a))"])
+def test_mathematics_on_whole_arrays_earns_nothing(whole):
+    cell = f"{START}ones = {whole}\n    for i in range(n): out[i] = 2 * a[i] * ones[i]"
+    marks, feedback = classroom.Problem(DOUBLING).mark_cell(cell, "double")
+    assert marks == 0 and ("to NumPy" in feedback or "cannot all be followed" in feedback), feedback
+
+
+def test_a_square_is_a_multiply_however_it_is_spelled():
+    kernel, _ = kernel_in(f"{START}for i in range(n): out[i] = np.square(a[i]) + a[i] ** 2", "double")
+    assert ml.trace(kernel, np.ones(3), np.zeros(3), 3).multiplies == 6
+
+
+def test_the_teachers_page_lists_all_that_an_answer_may_use():
+    page = (ROOT / "docs/teaching.md").read_text(encoding="utf-8")
+    table = page.partition("### What an answer may use")[2].partition("###")[0]
+    listed = set(re.findall(r"`\.?(\w+)`", "\n".join(re.findall(r"(?m)^\|.*", table))))
+    assert listed - {"math", "np", "ml"} == (ALLOWED_ATTRIBUTES - set(simd.__all__)) | ALLOWED_BUILTINS
 
 
 @pytest.mark.parametrize(("most", "marks"), [(500, 10), (499, 9.9), (400, 8.5), (300, 6), (250, 4), (0, 4)])

@@ -68,3 +68,8 @@ def test_a_missing_python_gets_one_sentence(tmp_path):
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode and result.stdout.startswith("Install Python 3.11 or newer")
     assert len(result.stdout.splitlines()) == 1
+
+
+def test_the_conda_steps_install_the_package_as_binder_does():
+    install = re.search(r"(?m)^python -m pip install .*", (ROOT / "postBuild").read_text(encoding="utf-8"))[0]
+    assert f"conda activate matlab-lib\n{install}\n" in (ROOT / "README.md").read_text(encoding="utf-8")

@@ -1,4 +1,4 @@
-"""`python -m matlab_lib.classroom FOLDER` writes an nbgrader course."""
+"""`python -m matlab_lib.classroom FOLDER` writes an nbgrader course, and with `--check` audits its marks."""
 
 import argparse
 import importlib.util
@@ -9,6 +9,8 @@ from pathlib import Path
 from ..course.files import write_atomically
 from .assignments import course_files
 from .problems import SEEDS
+
+_INSTALL = "To hand out a course and mark it, install nbgrader: python -m pip install nbgrader"
 
 
 def main() -> None:
@@ -21,17 +23,49 @@ def main() -> None:
     parser.add_argument(
         "--seed", type=int, default=0, help=f"picks the shapes and caches. They repeat after {SEEDS} seeds"
     )
+    parser.add_argument(
+        "--check", action="store_true", help="write nothing, and list the submissions that have no true mark"
+    )
     options = parser.parse_args()
     if options.seed < 0:
         parser.error("--seed must be 0 or more")
     folder = options.folder.expanduser()
+    if options.check:
+        sys.exit(_check(folder))
+    _write_course(folder, options.seed)
+
+
+def _check(folder: Path) -> int:
+    """Print what is wrong with the marks, and return the exit status."""
+    if not importlib.util.find_spec("nbgrader"):
+        sys.exit(_INSTALL)
+    from . import audit
+
+    if not (folder / audit.CONFIG).is_file():
+        sys.exit(f"{folder} is not a course: it has no {audit.CONFIG}.")
+    course = audit.open_course(folder)
+    if weak := audit.weak_problems(course):
+        print(f"Note: this course has the first edition of {', '.join(weak)}.")
+        print("  An answer that only copies its inputs into lists can get full marks there, so read those.")
+        print("  In a course that is not yet handed out, use a new folder: it will have edition=2.")
+    doubts = list(audit.doubtful_submissions(course))
+    for path, reason in doubts:
+        print(f"{os.path.relpath(path, course.root)}: {reason}")
+    if doubts:
+        print("Do not use the marks in grades.csv for these.")
+    else:
+        print("Everything that was handed in has a true mark.")
+    return 1 if doubts else 0
+
+
+def _write_course(folder: Path, seed: int) -> None:
     try:
-        for name, contents in course_files(options.seed).items():
-            _write_unless_present(folder / name, contents, options.seed)
+        for name, contents in course_files(seed).items():
+            _write_unless_present(folder / name, contents, seed)
     except OSError as error:
         sys.exit(f"Cannot write the course in {folder}: {error.strerror or error}. Name another folder.")
     if not importlib.util.find_spec("nbgrader"):
-        print("To hand it out and mark it, install nbgrader: python -m pip install nbgrader")
+        print(_INSTALL)
 
 
 def _write_unless_present(path: Path, contents: bytes, seed: int) -> None:

@@ -11,7 +11,6 @@ import hashlib
 import linecache
 import math
 import re
-from contextlib import suppress
 
 import numpy as np
 
@@ -22,16 +21,26 @@ from ..course.judging import NotYet
 from ..course.own_work import instructions_in
 from ..kernels.naming import Kernel
 
-_PREDEFINED = {"math": math, "ml": matlab_lib, "np": np, "simd": simd}
+PREDEFINED = {"math": math, "ml": matlab_lib, "np": np, "simd": simd}
 _ALLOWED_MODULES = {"math", "matlab_lib", "matlab_lib.simd", "numpy"}
-_ALLOWED_ATTRIBUTES = {
+# Of `math` or NumPy. Given a whole array, they are refused when the answer is traced.
+_MATHEMATICS = {
+    *("inf", "nan", "pi", "e", "isnan", "isinf", "isfinite"),
+    *("ceil", "floor", "trunc", "rint", "abs", "fabs", "absolute", "sign", "copysign", "fmod", "gcd"),
+    *("sqrt", "isqrt", "cbrt", "square", "pow", "power", "hypot", "erf", "erfc"),
+    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p"),
+    *("sin", "cos", "tan", "sinh", "cosh", "tanh"),
+    *("asin", "acos", "atan", "atan2", "arcsin", "arccos", "arctan", "arctan2"),
+}
+ALLOWED_ATTRIBUTES = {
     *(set(simd.__all__) - {"Vector"}),
     *("simd", "prange"),
-    *("zeros", "empty", "full", "float32", "float64", "dtype", "ndindex", "append"),
+    *("zeros", "empty", "full", "zeros_like", "empty_like", "dtype", "ndindex", "append"),
+    *("float32", "float64", "int8", "int16", "int32", "int64", "uint8"),
     *("shape", "size", "reshape"),
-    *("inf", "ceil", "floor", "sqrt", "isqrt"),
+    *_MATHEMATICS,
 }
-_ALLOWED_BUILTINS = {
+ALLOWED_BUILTINS = {
     *("range", "len", "min", "max", "abs", "sum", "pow", "divmod", "round", "any", "all", "print"),
     *("int", "float", "bool", "list", "tuple", "enumerate", "zip", "reversed", "sorted"),
     *("NotImplementedError", "ValueError"),
@@ -50,13 +59,31 @@ _CONSTANT_NODES = (
 _RULE = "Homework is for your own loops, on single elements or with the simd words."
 
 
-def marked_name(test: str) -> str | None:
-    """The function that a cell marks, if its last line is like `problem.mark(function)`."""
-    with suppress(SyntaxError):
-        match ast.parse(test).body:
-            case [*_, ast.Expr(ast.Call(ast.Attribute(_, "mark"), [ast.Name(name)], []))]:
-                return name
-    return None
+def marked_names(test: str) -> list[str]:
+    """The functions that a cell marks, by calls like `problem.mark(function)` anywhere in it."""
+    if not re.search("matlab_lib|classroom|problem", test):  # so any `mark` is some other class's
+        return []
+    try:
+        tree = ast.parse(without_magics(test))
+    except SyntaxError:
+        return []
+    names = set()
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(ast.Attribute(_, "mark"), [ast.Name(name)], []):
+                names.add(name)
+            case ast.Call(ast.Attribute(_, "mark"), [], [ast.keyword("kernel", ast.Name(name))]):
+                names.add(name)
+    return sorted(names)
+
+
+def without_magics(cell: str) -> str:
+    """The cell with IPython's %magic and !shell lines left blank, unless it is Python as it stands."""
+    try:
+        ast.parse(cell)
+    except SyntaxError:
+        return re.sub(r"(?m)^[%!].*", "", cell)
+    return cell
 
 
 def defines(cell: str, name: str) -> bool:
@@ -76,7 +103,7 @@ def kernel_in(cell: str, name: str) -> tuple[Kernel, int]:
     linecache.cache[file] = (len(cell), None, (cell + "\n").splitlines(keepends=True), file)
     tree = ast.Module(statements, [])
     code = compile(tree, file, "exec", dont_inherit=True)
-    scope = {"__name__": "answer", **_PREDEFINED}
+    scope = {"__name__": "answer", **PREDEFINED}
     try:
         exec(code, scope)
     except Exception as error:  # a student's code can raise anything
@@ -94,10 +121,7 @@ def _hash(text: str) -> int:
 
 def _parse(cell: str) -> ast.Module:
     try:
-        try:
-            tree = ast.parse(cell)
-        except SyntaxError:  # it may hold IPython's %magic and !shell lines
-            tree = ast.parse(re.sub(r"(?m)^[%!].*", "", cell))
+        tree = ast.parse(without_magics(cell))
         compile(tree, "", "exec", dont_inherit=True)  # which finds more, such as a stray `break`
     except SyntaxError as error:
         raise NotYet(f"Its cell has a syntax error on line {error.lineno}: {error.msg}.") from None
@@ -140,7 +164,7 @@ def _names(statements: list[ast.stmt], *opnames: str) -> set[str]:
 
 
 def _require_known_names(statements: list[ast.stmt], name: str) -> None:
-    known = {*_PREDEFINED, *_ALLOWED_BUILTINS, *_names_defined(statements)}
+    known = {*PREDEFINED, *ALLOWED_BUILTINS, *_names_defined(statements)}
     unknown = min(_names_read(statements) - known, default=None)
     if unknown is None:
         return
@@ -172,7 +196,7 @@ def _banned_in(node: ast.AST) -> str | None:
     match node:
         case ast.BinOp(op=ast.MatMult()) | ast.AugAssign(op=ast.MatMult()):
             return "@"
-        case ast.Attribute(attr=attribute) if attribute not in _ALLOWED_ATTRIBUTES:
+        case ast.Attribute(attr=attribute) if attribute not in ALLOWED_ATTRIBUTES:
             return ast.unparse(node)
         case ast.Attribute(ctx=ast.Store() | ast.Del()):
             return f"an assignment to {ast.unparse(node)}"
@@ -183,7 +207,7 @@ def _banned_in(node: ast.AST) -> str | None:
         case ast.ImportFrom(module, aliases, level):
             is_allowed_module = module in _ALLOWED_MODULES and level == 0
             for alias in aliases:
-                if not is_allowed_module or alias.name not in _ALLOWED_ATTRIBUTES:
+                if not is_allowed_module or alias.name not in ALLOWED_ATTRIBUTES:
                     return f"{module}.{alias.name}"
     return _BANNED_CONSTRUCTS.get(type(node))
 

@@ -5,7 +5,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from ..cache import Cache
 from .marking import FOR_BEING_RIGHT, Problem
-from .problems import QUESTIONS
+from .problems import EDITIONS, QUESTIONS
 
 # Each one's title, the notebooks that it follows, and its problems.
 ASSIGNMENTS = {
@@ -52,7 +52,7 @@ for them, and the same test marks what you hand in.
 - A function that is right on every shape earns {float(FOR_BEING_RIGHT):.0%} of its marks. The rest is for \
 its counts: all of it within budget, and none at twice the budget. The worst count decides. Nothing is timed.
 - Write your own loops, on single elements or with the `simd` words. `@`, NumPy's arithmetic on whole arrays \
-and the library's kernels earn nothing.
+and the library's kernels earn nothing. Mathematics on one number, such as `math.sqrt(x)`, is fine.
 - Keep an answer in one cell, with its helpers and constants, and keep its name. Other cells are yours for \
 experiments. After a test has run, `problem.task` is its task, for `ml.check`."""
 
@@ -78,7 +78,7 @@ def _notebook(assignment: str, seed: int) -> nbformat.NotebookNode:
 
 
 def _problem_cells(name: str, seed: int) -> list[nbformat.NotebookNode]:
-    question = QUESTIONS[name](seed)
+    question = QUESTIONS[name](seed, EDITIONS)
     problem = question.problem
     text = f"## {question.title} ({problem.points:g} marks)\n\n{question.text}\n\n{_budget_in_words(problem)}"
     starter = (
@@ -87,7 +87,7 @@ def _problem_cells(name: str, seed: int) -> list[nbformat.NotebookNode]:
     )
     test = (
         "from matlab_lib import classroom\n\n"
-        f'problem = classroom.homework("{name}", seed={seed})\nproblem.mark({name})'
+        f'problem = classroom.homework("{name}", seed={seed}, edition={EDITIONS})\nproblem.mark({name})'
     )
     return [
         _labelled(new_markdown_cell(text), f"{name}-question"),

@@ -1,4 +1,4 @@
-"""nbgrader's step that runs a submission, replaced by one that marks each answer apart.
+"""Two steps of nbgrader's grading. One mends a submission's cells, and the other marks each answer apart.
 
 Run in the student's own Jupyter kernel, a test is at the mercy of every cell above it, and nbgrader gives
 full marks to a test that shows nothing. Here a new process is given the teacher's test and the text of one
@@ -11,32 +11,55 @@ import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 from jupyter_client.manager import KernelManager
 from nbformat import NotebookNode
 from nbformat.v4 import new_output
 from nbgrader import utils
-from nbgrader.preprocessors import DeduplicateIds, Execute
+from nbgrader.api import Gradebook
+from nbgrader.preprocessors import Execute, NbGraderPreprocessor
 
-from .answers import defines, marked_name
+from .answers import defines, marked_names
+from .marking import no_marks
 from .marking_process import REQUEST, RESULT
+from .teachers_cells import label_of, teachers_cells
 
-Resources = dict[str, object]  # what nbgrader passes from step to step
+Resources = dict[str, Any]  # what nbgrader passes from step to step
 
 
 def _is_test(cell: NotebookNode) -> bool:
     return cell.cell_type == "code" and utils.is_grade(cell) and not utils.is_solution(cell)
 
 
-class ForgetCopies(DeduplicateIds):
-    """Makes a duplicated cell an ordinary one. nbgrader leaves it empty metadata, and then fails on that."""
+class ForgetCopies(NbGraderPreprocessor):
+    """Leaves one of each test, and gives every labelled cell the metadata that it was handed out with.
+
+    nbgrader's next step, which restores the tests' text, fails the whole submission on anything else.
+    """
 
     def preprocess(self, nb: NotebookNode, resources: Resources) -> tuple[NotebookNode, Resources]:
-        nb, resources = super().preprocess(nb, resources)
-        for cell in nb.cells:
-            if "grade_id" not in cell.metadata.get("nbgrader", {}):
-                cell.metadata.pop("nbgrader", None)
+        about = resources["nbgrader"]
+        with Gradebook(about["db_url"]) as gradebook:
+            teachers = teachers_cells(gradebook.find_notebook(about["notebook"], about["assignment"]))
+
+        missing = dict(teachers)
+        for cell in reversed(nb.cells):  # so that of a cell's copies, the last keeps the label
+            original = missing.pop(label_of(cell) or "", None)
+            cell.metadata.pop("nbgrader", None)
+            if original:
+                cell.metadata.nbgrader = original.metadata.nbgrader
+
+        # A missing cell goes back just before the teacher's next one, below whatever the student put there.
+        position = len(nb.cells)
+        for label, cell in reversed(teachers.items()):
+            if label not in missing:
+                position = [label_of(each) for each in nb.cells].index(label)
+            elif utils.is_grade(cell) or utils.is_task(cell):
+                if nb.nbformat_minor < 5:  # where cells have no ids
+                    del cell["id"]
+                nb.cells.insert(position, cell)
         return nb, resources
 
 
@@ -47,10 +70,11 @@ class MarkAnswers(Execute):
         self, nb: NotebookNode, resources: Resources | None = None, km: KernelManager | None = None
     ) -> tuple[NotebookNode, Resources | None]:
         # OverwriteCells has restored the tests by now, so what they say is the teacher's.
-        if any(_is_test(cell) and not marked_name(cell.source) for cell in nb.cells):
+        if any(_is_test(cell) and not marked_names(cell.source) for cell in nb.cells):
             nb, resources = super().preprocess(nb, resources, km)
         for position, cell in enumerate(nb.cells):
-            if _is_test(cell) and (name := marked_name(cell.source)):
+            if _is_test(cell) and (names := marked_names(cell.source)):
+                name = names[0]
                 marks, feedback = self._mark(cell, name, _find_answer(nb.cells, position, name))
                 cell.execution_count = None
                 cell.outputs = [
@@ -63,7 +87,7 @@ class MarkAnswers(Execute):
     def _mark(self, test: NotebookNode, name: str, answer: str | None) -> tuple[float, str]:
         points = float(test.metadata.nbgrader.points)
         if answer is None:
-            return 0.0, f"0 of {points:g} marks.\nNo cell defines a function called {name}."
+            return no_marks(points, f"No cell defines a function called {name}.")
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             request = Path(folder, REQUEST)
             request.write_text(json.dumps([test.source, answer, points]), encoding="utf-8")
@@ -76,12 +100,12 @@ class MarkAnswers(Execute):
                 marks, feedback = json.loads(result.read_bytes())
                 return marks, feedback
             output = log.read_text(encoding="utf-8", errors="replace").strip()
-            if is_finished and request.exists():  # which the process deletes once the test has run
-                raise RuntimeError(f"The test of {name} failed before it looked at the answer:\n{output}")
+            if is_finished and request.exists():  # see marking_process
+                raise RuntimeError(f"The test of {name} is broken, whatever the answer:\n{output}")
         last_line = output.rpartition("\n")[2]
         why = f"Its process failed. {last_line}" if is_finished else f"It was stopped after {self.timeout} s."
         self.log.warning("There is no verdict on %s, so it has 0 until you look at it. %s", name, why)
-        return 0.0, f"0 of {points:g} marks.\nThere is no verdict on {name}. {why}"
+        return no_marks(points, f"There is no verdict on {name}. {why}")
 
 
 def _find_answer(cells: list[NotebookNode], test_position: int, name: str) -> str | None:

@@ -25,7 +25,7 @@ from ..instruments.verbs.checking.budgets import Count
 from ..instruments.verbs.checking.report import Report
 from ..instruments.verbs.task import Task
 from ..kernels.naming import Kernel, name_of
-from .answers import kernel_in, marked_name
+from .answers import kernel_in, marked_names
 
 FOR_BEING_RIGHT = Fraction(2, 5)  # of the points. The budgets have the rest
 
@@ -55,8 +55,8 @@ class Problem:
         """Print the feedback on a function, as the cell that defined it was written, and return its marks."""
         function = inspect.unwrap(kernel)
         # Grading finds an answer by the name that the test calls it, so take that from the calling cell too.
-        test = _cell_of(sys._getframe(1).f_code)
-        name = marked_name(test) or name_of(function)
+        names = marked_names(_cell_of(sys._getframe(1).f_code))
+        name = names[0] if len(names) == 1 else name_of(function)
         is_students = inspect.isfunction(function) and not function.__module__.startswith("matlab_lib.")
         cell = _cell_of(function.__code__) if is_students and function.__name__ == name else ""
         if cell:
@@ -85,7 +85,7 @@ class Problem:
 
     def nothing(self, reason: str) -> tuple[float, str]:
         """The marks and the feedback for an answer that earns nothing."""
-        return 0.0, f"0 of {self.points:g} marks.\n{reason}"
+        return no_marks(self.points, reason)
 
     def _mark_counts(self, kernel: Kernel, name: str, task: Task, report: Report) -> tuple[float, str]:
         lines = [report.text]
@@ -120,6 +120,10 @@ class Problem:
                     mean = run.elements[word] / run.counts[word]
                     return f"It reads vectors of {mean:.3g} lanes on average, and this problem {rule}."
         return ""
+
+
+def no_marks(points: float, reason: str) -> tuple[float, str]:
+    return 0.0, f"0 of {points:g} marks.\n{reason}"
 
 
 def _cell_of(code: CodeType) -> str:

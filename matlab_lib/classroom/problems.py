@@ -2,6 +2,10 @@
 
 Every choice is from two, three or four options, so the seeds 0 to 11 are all that there are, and the tests
 meet each budget of each. The answers that do so are with the tests, where an installation does not show them.
+
+A kernel may keep up to 100 values in a list, which stands for registers and costs no loads or misses. In the
+second edition, no operand, and no row or column that is added along, is small enough for that. The first
+edition stays as it is, for courses that have shown its budgets to students.
 """
 
 from collections.abc import Callable
@@ -17,6 +21,8 @@ from ..instruments.verbs.task import Task
 from .marking import Problem
 
 SEEDS = 12  # that differ. After that they repeat
+EDITIONS = 2
+WEAK_IN_FIRST_EDITION = ("total_gaps", "widest_path", "times_sum")
 
 
 @dataclass(frozen=True)
@@ -35,7 +41,7 @@ def _plus_5_percent(misses: int) -> int:
     return misses * 105 // 100
 
 
-def _polynomial(seed: int) -> Question:
+def _polynomial(seed: int, edition: int) -> Question:
     W = _pick(seed, 8, 4)
     D = _pick(seed, 5, 7, 6)
     n = W * _pick(seed, 12, 15, 11, 14) + 3  # three points are left over after the vectors
@@ -57,7 +63,7 @@ def _polynomial(seed: int) -> Question:
     return Question("A polynomial at many points", text, Problem(task, lanes=W))
 
 
-def _row_squares(seed: int) -> Question:
+def _row_squares(seed: int, edition: int) -> Question:
     W = _pick(seed, 4, 8)
     M = _pick(seed, 5, 7, 6)
     N = W * _pick(seed, 13, 10, 14, 11) + 2  # two elements of each row are left over after the vectors
@@ -77,7 +83,7 @@ def _row_squares(seed: int) -> Question:
     return Question("The squares of each row", text, Problem(task, lanes=W))
 
 
-def _symmetric_part(seed: int) -> Question:
+def _symmetric_part(seed: int, edition: int) -> Question:
     n = _pick(seed, 64, 48, 80)
     line_floats = _pick(seed, 8, 16)
     line_bytes = FLOAT_BYTES * line_floats
@@ -95,9 +101,11 @@ def _symmetric_part(seed: int) -> Question:
     return Question("A matrix plus its transpose", text, Problem(task, lanes=1))
 
 
-def _total_gaps(seed: int) -> Question:
-    M = _pick(seed, 40, 36, 44)
-    N = _pick(seed, 96, 128, 160, 128)
+def _total_gaps(seed: int, edition: int) -> Question:
+    if edition == 1:
+        M, N = _pick(seed, 40, 36, 44), _pick(seed, 96, 128, 160, 128)
+    else:
+        M, N = _pick(seed, 112, 104, 120), 192
     cache = Cache(_pick(seed, 256, 224), 16)
     task = Task(
         {"x": "M", "y": "N", "out": "M"},
@@ -124,9 +132,12 @@ _PRODUCT_SHAPES = [
 ]
 
 
-def _widest_path(seed: int) -> Question:
+def _widest_path(seed: int, edition: int) -> Question:
     W = _pick(seed, 4, 8)
-    M, N, K = 12, W * _pick(seed, 4, 2, 2, 4), _pick(seed, 16, 12, 14)
+    if edition == 1:
+        M, N, K = 12, W * _pick(seed, 4, 2, 2, 4), _pick(seed, 16, 12, 14)
+    else:
+        M, N, K = 52, 2 * W, _pick(seed, 112, 104, 108)
 
     def answer(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return np.minimum(a[:, :, None], b).max(axis=1)
@@ -152,10 +163,14 @@ def _widest_path(seed: int) -> Question:
     return Question("The strongest route", text, Problem(task, lanes=W))
 
 
-def _times_sum(seed: int) -> Question:
+def _times_sum(seed: int, edition: int) -> Question:
     W = 8
-    M, N, K = 16, 128, _pick(seed, 14, 12, 16)
-    cache = Cache(_pick(seed, 4096, 8192), 32, _pick(seed, 2, 4, 4, 2))
+    if edition == 1:
+        M, N, K = 16, 128, _pick(seed, 14, 12, 16)
+        cache = Cache(_pick(seed, 4096, 8192), 32, _pick(seed, 2, 4, 4, 2))
+    else:
+        M, N, K = 16, 64, _pick(seed, 108, 104, 112)
+        cache = Cache(16384, 32, _pick(seed, 4, 8))
     task = Task(
         {"a": "M K", "b": "K N", "e": "K N", "c": "M N"},
         "M N K",
@@ -176,7 +191,7 @@ def _times_sum(seed: int) -> Question:
     return Question("Add as you pack", text, Problem(task, lanes=W))
 
 
-QUESTIONS: dict[str, Callable[[int], Question]] = {
+QUESTIONS: dict[str, Callable[[int, int], Question]] = {
     "polynomial": _polynomial,
     "row_squares": _row_squares,
     "symmetric_part": _symmetric_part,
@@ -186,8 +201,10 @@ QUESTIONS: dict[str, Callable[[int], Question]] = {
 }
 
 
-def homework(name: str, *, seed: int = 0) -> Problem:
+def homework(name: str, *, seed: int = 0, edition: int = 1) -> Problem:
     """One of the problems that `python -m matlab_lib.classroom` sets, by the name of its function."""
     if name not in QUESTIONS:
         raise ValueError(f"there is no problem {name!r}. Choose from: {', '.join(QUESTIONS)}")
-    return QUESTIONS[name](whole_number(seed, "seed", 0)).problem
+    seed = whole_number(seed, "seed", 0)
+    edition = whole_number(edition, "edition", 1, EDITIONS)
+    return QUESTIONS[name](seed, edition).problem

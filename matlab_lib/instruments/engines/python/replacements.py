@@ -150,16 +150,16 @@ def _keeping_checked(
 
 
 def _tracking_math(function: Callable[..., object]) -> Callable[..., object]:
-    """A function of `math` that, given one tracked number, counts as an operation on data."""
+    """A function of `math` that, given a tracked number, counts as an operation on data."""
 
     def call(*args: object, **options: object) -> object:
-        if options or len(args) != 1 or not isinstance(args[0], TrackedNumber):
+        if options or not any(isinstance(arg, TrackedNumber) for arg in args):
             return function(*args, **options)
-        operand = args[0].plain
-        result = function(operand)
+        operands = tuple(map(plain, args))
+        result = function(*operands)
         if not isinstance(result, float):  # an index or a truth value, as from `floor` or `isnan`
             return result
-        return current_run.get().computed(function.__name__, (operand,), result)
+        return current_run.get().computed(function.__name__, operands, result)
 
     return call
 

@@ -67,6 +67,8 @@ class TrackedNumber:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: object, **options: Any) -> object:
         if any(hasattr(x, "read_lanes") for x in (*inputs, *options.get("out", ()))):
             return NotImplemented  # one is a CheckedArray, which NumPy will ask next
+        if ufunc is np.square and not options:
+            return self**2
         operands = tuple(map(plain, inputs))
         result = getattr(ufunc, method)(*operands, **options)
         if isinstance(result, np.number):
