@@ -12,7 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import nbformat
 import pytest
-from cells import EXERCISES, code
+from cells import BOOKS, EXERCISES, code
 from helpers import ROOT
 from jupyter_lab import PANEL, QUIET, expect
 
@@ -30,6 +30,28 @@ EXECUTE = f"""code => {{
         shown.push(content.text ?? content.data?.["text/plain"] ?? content.traceback?.join("\\n") ?? "");
     return future.done.then(() => shown.join(""));
 }}"""
+# A busy computer takes seconds to hear that a write has ended. A slow network alone does not delay a save.
+SLOW_STORAGE = """
+const { set } = Object.getOwnPropertyDescriptor(IDBTransaction.prototype, "oncomplete");
+Object.defineProperty(IDBTransaction.prototype, "oncomplete", {
+    set(handler) { set.call(this, (event) => setTimeout(handler, 2000, event)); },
+});"""
+# Puts back a browser's database, whose name has the path that the site is served under.
+RESTORE = """({ name, version, stores }) => new Promise((resolve) => {
+    const path = new URL("lite/", location.href).pathname;
+    const request = indexedDB.open(name.replace("/site/lite/", path), version);
+    request.onupgradeneeded = () => {
+        for (const [store, records] of Object.entries(stores)) {
+            const made = request.result.createObjectStore(store);
+            for (const [key, value] of Object.entries(records)) made.put(value, key);
+        }
+    };
+    request.onsuccess = () => resolve(request.result.close());
+})"""
+COUNT_SAVES = f"""() => {{
+    window.saves = 0;
+    {PANEL}.context.saveState.connect((_, state) => {{ if (state === "started") window.saves += 1; }});
+}}"""
 
 
 class Quiet(SimpleHTTPRequestHandler):
@@ -45,6 +67,7 @@ class Reader:
         self.page.set_default_timeout(300_000)
         self.page.on("dialog", lambda dialog: dialog.accept())
         self.page.on("pageerror", lambda error: self.faults.append(str(error)))
+        self.page.on("console", self._note_if_conflict)
         context.on("request", self._note_if_outside)
         context.on("response", lambda reply: reply.status >= 400 and self.faults.append(reply.url))
 
@@ -52,8 +75,39 @@ class Reader:
         if request.url.startswith("http") and urlsplit(request.url).netloc != urlsplit(self.url).netloc:
             self.faults.append(request.url)
 
-    def open(self, link):
+    def _note_if_conflict(self, message):
+        """Jupyter logs this as it raises its "File Changed" dialog."""
+        if message.text.startswith("Last saving performed"):
+            self.faults.append(message.text)
+
+    def hold_back_python(self):
+        """Tabs that load from now on wait for it for ever, which spares the time that it takes to start."""
+        self.page.context.route("**/pyodide/pyodide.mjs", lambda _: None)
+        return self
+
+    def new_tab(self):
+        return Reader(self.page.context, self.url)
+
+    def follow(self, words):
+        with self.page.context.expect_page() as opened:
+            self.page.get_by_role("link", name=words).click()
+        return opened.value
+
+    def saves(self):
+        return self.page.evaluate("window.saves")
+
+    def wait_until_saved(self):
+        self.page.wait_for_function(f"!{PANEL}.context.model.dirty", timeout=30_000, polling=100)
+
+    def visit(self, link):
+        """Waits for the notebook, but not for Python."""
         self.page.goto(self.url + link)
+        self.page.wait_for_function(f"{PANEL.replace('.', '?.')}?.context?.isReady", polling=100)
+        self.page.evaluate(COUNT_SAVES)
+        return self
+
+    def open(self, link):
+        self.visit(link)
         self.page.wait_for_function(f"{KERNEL.replace('.', '?.')}?.status === 'idle'", polling=250)
         return self
 
@@ -63,11 +117,15 @@ class Reader:
     def cell(self, text):
         return self.page.locator(".jp-CodeCell", has=self.page.locator(".cm-content", has_text=text)).first
 
-    def type_and_run(self, text, source):
-        """Replaces the cell that holds `text`, as a reader would, and gives its output."""
+    def type(self, text, source):
+        """Replaces the cell that holds `text`, as a reader would."""
         self.cell(text).locator(".cm-content").click()
         self.page.keyboard.press("ControlOrMeta+a")
         self.page.keyboard.insert_text(source)
+
+    def type_and_run(self, text, source):
+        """Gives the cell's output."""
+        self.type(text, source)
         self.page.keyboard.press("Shift+Enter")
         self.execute("pass")
         return self.cell(text).locator(".jp-OutputArea")
@@ -102,38 +160,134 @@ def playground(new_reader, links):
 
 
 def cells_at(link):
-    """The built notebook's cells, from the one that the link names."""
-    parts = urlsplit(link)
-    cells = nbformat.read(LITE / "files" / parse_qs(parts.query)["path"][0], 4).cells
-    return cells[[cell.id for cell in cells].index(parse_qs(parts.fragment)["cell-id"][0]) :]
+    return nbformat.read(LITE / "files" / parse_qs(urlsplit(link).query)["path"][0], 4).cells
 
 
-def test_a_link_leads_to_the_task_starter_and_folded_help_of_each_exercise_that_works(links):
+def test_each_exercise_that_works_has_a_notebook_of_its_task_starter_and_folded_help(links):
     assert links["exercises"].keys() == OFFERED.keys()
     for exercise, link in links["exercises"].items():
-        task, starter, help, *_ = cells_at(link)
-        assert task.source.startswith("## ")
-        assert starter.source.endswith(code(OFFERED[exercise], "exercise")[0].source)
+        task, starter, help, _ = cells_at(link)
+        own_starter = code(OFFERED[exercise], "exercise")[0]
+        assert starter.source.endswith(own_starter.source)
         assert f'ml.judge("{exercise}"' in help.source
         assert not re.sub(r"(?s)<details>.*?</details>", "", help.source).strip()
 
+        title, book = re.match(
+            rf"# (.+)\n\n.*\(/notebooks/(\w+).html#exercise-{exercise}\)", task.source
+        ).groups()
+        before = BOOKS[book][: BOOKS[book].index(own_starter)]
+        lesson = "\n\n".join(cell.source for cell in before)
+        for paragraph in lesson.rpartition(f"# {title}\n")[2].strip().split("\n\n"):
+            assert paragraph in task.source, exercise
 
-def test_a_wrong_answer_is_told_why_a_right_one_passes_and_both_survive_a_reload(new_reader, links):
-    reader = new_reader().open(link := links["exercises"]["matrix-times-column"])
-    expect(reader.page.get_by_role("heading", name="a matrix times one column")).to_be_in_viewport()
+
+def test_every_link_in_a_notebook_leads_somewhere():
+    text = "\n".join(cell.source for path in LITE.glob("files/*") for cell in nbformat.read(path, 4).cells)
+    addresses = set(re.findall(r"\]\((/\S+?)\)", text))
+    assert len(addresses) > 2 * len(OFFERED)  # to each exercise, and back from it
+    for address in map(urlsplit, addresses):
+        page = (LITE.parent / address.path.lstrip("/")).read_text(encoding="utf-8")
+        assert not address.fragment or f'id="{address.fragment}"' in page, address
+        assert all((LITE / "files" / name).exists() for name in parse_qs(address.query).get("path", []))
+
+
+def test_two_exercises_in_two_tabs_keep_their_answers(new_reader, links):
+    first = new_reader().open(link := links["exercises"]["matrix-times-column"])
+    second = first.new_tab().open(links["exercises"]["row-and-column"])
+    expect(first.page.get_by_role("heading", name="a matrix times one column")).to_be_in_viewport()
     starter, mark = cells_at(link)[1].source, "def my_times_column"
     right = starter.replace("pass", "for i, k in np.ndindex(M, K): y[i] += a[i * K + k] * x[k]")
-    output = reader.type_and_run(mark, right.replace("i * K", "i * M"))
+    output = first.type_and_run(mark, right.replace("i * K", "i * M"))
     expect(output).to_contain_text(re.compile("my_times_column is wrong.* M = 2, K = 1"))
     expect(output).to_contain_text("read of a[2], but a has 2 elements")
-    expect(reader.type_and_run(mark, right)).to_contain_text("is right on all 10 shapes")
-    show = "ml.show(ml.trace(my_times_column, [1], [1], [0], 1, 1))  # def my_place"
-    expect(reader.type_and_run("def my_place", show).locator(".ml-player")).to_be_visible()
-    reader.page.wait_for_function(f"!{PANEL}.context.model.dirty", timeout=30_000)
-    reader.page.reload()
-    reader.cell(show).locator(".jp-OutputArea img").wait_for()  # the player's still
-    expect(reader.cell(mark)).to_contain_text("y[i] += a[i * K + k] * x[k]")
-    expect(reader.cell(mark)).to_contain_text("is right on all 10 shapes")
+    show = f"{IMPORTS}\nml.show(ml.trace(ml.kernels.ijk, [1], [1], [0], 1, 1, 1))  # def my_place"
+    expect(second.type_and_run("def my_place", show).locator(".ml-player")).to_be_visible()
+    expect(first.type_and_run(mark, right)).to_contain_text("is right on all 10 shapes")
+
+    first.hold_back_python()
+    for reader in first, second:
+        reader.wait_until_saved()
+        reader.page.reload()
+    second.cell("ml.show").locator(".jp-OutputArea img").wait_for()  # the player's still
+    expect(first.cell(mark)).to_contain_text("y[i] += a[i * K + k] * x[k]")
+    expect(first.cell(mark)).to_contain_text("is right on all 10 shapes")
+    assert first.faults == second.faults == []
+    second.page.close()
+
+    chapter = first.follow("1. Contraction")
+    expect(chapter.get_by_role("heading", name="a matrix times one column")).to_be_in_viewport()
+    first.page.context.close()
+
+
+def test_a_slow_first_load_raises_no_dialog_and_keeps_a_passed_answer(new_reader, links):
+    reader = new_reader()
+    reader.page.add_init_script(SLOW_STORAGE)
+    reader.open(link := links["exercises"]["row-and-column"])
+    reader.wait_until_saved()
+    assert reader.saves() == 0  # a saved starter would hide a corrected one
+    answer = cells_at(link)[1].source.replace("pass", "return divmod(offset, cols)")
+    reader.type("def my_place", answer)
+    for key in "ControlOrMeta+s", "Shift+Enter", "ControlOrMeta+s":
+        reader.page.keyboard.press(key)
+    reader.execute("pass")
+    expect(reader.cell("def my_place")).to_contain_text("it finds all 8 places")
+    reader.wait_until_saved()
+    reader.hold_back_python().page.reload()
+    expect(reader.cell("divmod")).to_contain_text("it finds all 8 places")
+    assert reader.faults == []
+    reader.page.context.close()
+
+
+def test_one_exercise_in_two_tabs_stays_in_step_and_saves_on_after_a_conflict(new_reader, links):
+    link = links["exercises"]["dot-product"]
+    first = new_reader().hold_back_python().visit(link)
+    second = first.new_tab().visit(link)
+    for writer, other, old, new in (first, second, "my_row", "one"), (second, first, "one", "two"):
+        writer.type(old, new)
+        expect(other.cell(new)).to_be_visible()
+    assert (first.saves(), second.saves()) == (1, 1) and first.faults == second.faults == []
+    second.page.close()
+
+    # As if both tabs had changed it at the same moment.
+    first.page.evaluate(f"""async () => {{
+        const {{ context, model }} = {PANEL}, {{ contents }} = window.jupyterapp.serviceManager;
+        await contents.save(context.path, await contents.get(context.path, {{ content: true }}));
+        model.cells.get(1).sharedModel.setSource("three");
+    }}""")
+    overwrite = first.page.get_by_role("button", name="Overwrite")
+    overwrite.wait_for()
+    first.page.wait_for_timeout(4000)  # after which Jupyter's autosave would rest for 40 s
+    overwrite.click()
+    first.wait_until_saved()
+    first.type("three", "four")
+    first.wait_until_saved()
+    first.page.reload()
+    expect(first.cell("four")).to_be_visible()
+    first.page.context.close()
+
+
+def test_a_notebook_that_a_release_saved_is_found_opens_and_runs(new_reader, links):
+    reader = new_reader()
+    reader.page.goto(reader.url + "../index.html")
+    expect(reader.page.locator("article")).to_contain_text(re.compile(r"0\.2\.0.*01_contraction\.ipynb"))
+    reader.page.evaluate(RESTORE, json.loads((ROOT / "tests/released/0.2.0/browser.json").read_bytes()))
+    listing = reader.follow("the notebooks in this browser")
+    expect(listing.get_by_text("01_contraction.ipynb")).to_be_visible()
+    listing.close()
+
+    reader.visit(links["exercises"]["row-and-column"])
+    expect(reader.cell("def my_place")).not_to_contain_text("divmod")
+    address = reader.page.get_by_role("link", name="01_contraction.ipynb").get_attribute("href")
+    reader.open(address.removeprefix(reader.url) + "#cell-id=cell-7")  # as 0.2.0 linked to an exercise
+    expect(reader.page.get_by_role("heading", name="a dot product")).to_be_in_viewport()
+    cell = reader.cell("return divmod(offset, cols)")
+    cell.locator(".cm-content").click()
+    reader.page.evaluate("window.jupyterapp.commands.execute('notebook:clear-cell-output').then(() => null)")
+    expect(cell).not_to_contain_text("it finds all 8 places")
+    reader.page.keyboard.press("Shift+Enter")
+    reader.execute("pass")
+    expect(cell).to_contain_text("it finds all 8 places")
+    reader.wait_until_saved()
     assert reader.faults == []
     reader.page.context.close()
 

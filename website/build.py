@@ -122,9 +122,14 @@ def write_front_page(found: dict[str, Any], playground: str | None) -> None:
     still = pages.picture_of(nbformat.read(NOTEBOOKS[0], as_version=4).cells[int(index)])["text/html"]
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     link = f'<p><a class="site-run" href="lite/{playground}" target="_blank">Try a kernel of your own</a></p>'
+    saved = (
+        'Your answers are kept among <a href="lite/tree/index.html" target="_blank">the notebooks in this '
+        "browser</a>. Those that you saved with version 0.2.0 are there too, under the name of their "
+        "chapter, such as `01_contraction.ipynb`."
+    )
     page = Template((HERE / "index.md").read_text(encoding="utf-8")).substitute(
         player=pages.live(player, f"players/{NOTEBOOKS[0].stem}/", still, is_autoplay=True),
-        playground=link if playground else "",
+        playground=f"{link}\n\n{saved}" if playground else "",
         course_map=next(block for block in readme.split("\n\n") if re.match(r"(?s)\|.*\.ipynb", block)),
     )
     (SOURCE / "index.md").write_text(page, encoding="utf-8")

@@ -49,6 +49,7 @@ def chapter(stored: NotebookNode, name: str, players: dict[str, Any], links: dic
         _label_timings(cell)
         _fold(cell)
         if "exercise" in cell.metadata.get("tags", []):
+            _mark_last_heading(cells, f"exercise-{cell.metadata.exercise}")
             cells.append(new_markdown_cell(_invitation(cell.metadata.exercise, links)))
     title, _, opening = cells[0].source.partition("\n")
     cells[0].source = f"{title}\n\n{_banner(name)}\n{opening}"
@@ -61,6 +62,15 @@ def _banner(name: str) -> str:
         '<p class="site-note">This is a notebook with its saved outputs. Its players play here. '
         f'To run its other cells, open <a href="{name}.ipynb" download>the notebook</a> in {INSTALL}.</p>\n'
     )
+
+
+def _mark_last_heading(cells: list[NotebookNode], anchor: str) -> None:
+    """An exercise's notebook in the browser links back to this anchor."""
+    for cell in reversed(cells):
+        if cell.cell_type == "markdown" and (headings := list(re.finditer(r"(?m)^#+ ", cell.source))):
+            at = headings[-1].start()
+            cell.source = f"{cell.source[:at]}({anchor})=\n{cell.source[at:]}"
+            return
 
 
 def _invitation(exercise: str, links: dict[str, str]) -> str:

@@ -12,9 +12,9 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
+import chapters
 import nbformat
 import runtime
-from chapters import exercises_of
 from playground import playground
 
 CACHE = runtime.ROOT / "build/site-cache/lite"
@@ -30,25 +30,29 @@ PAGE = {
     },
 }
 SETTINGS = {
-    "@jupyterlab/docmanager-extension:plugin": {"autosaveInterval": 1},
     "@jupyterlab/apputils-extension:themes": {"adaptive-theme": True},
     "@jupyterlab/notebook-extension:tracker": {"windowingMode": "none"},
 }
 # On a phone, wrapping would scramble quoted code and tables.
-STYLE = "body .jp-RenderedMarkdown :is(pre, pre code) { white-space: pre; overflow-x: auto }"
+STYLE = """
+.jp-RenderedMarkdown :is(pre, pre code) { white-space: pre !important; overflow-x: auto }
+.jp-RenderedMarkdown details + p { margin-top: 1em !important }
+"""
 
 
 def write_notebooks(folder: Path) -> dict:
     """Returns the links to them."""
     folder.mkdir()
-    exercises, page = {}, "notebooks/index.html?path="
+    links = {}
     for chapter in sorted((runtime.ROOT / "notebooks").glob("*.ipynb")):
-        notebook, tasks = exercises_of(chapter)
-        if tasks:
-            nbformat.write(notebook, folder / chapter.name)
-            exercises |= {exercise: f"{page}{chapter.name}#cell-id={at}" for exercise, at in tasks.items()}
+        exercises = chapters.exercises_of(chapter)
+        for exercise, notebook in exercises.items():
+            nbformat.write(notebook, folder / f"{exercise}.ipynb")
+            links[exercise] = f"{chapters.PAGE}{exercise}.ipynb"
+        if exercises and chapters.had_shared_notebook(chapter):
+            nbformat.write(chapters.signpost(chapter, exercises), folder / chapter.name)
     nbformat.write(playground(), folder / "playground.ipynb")
-    return {"exercises": exercises, "playground": f"{page}playground.ipynb"}
+    return {"exercises": links, "playground": f"{chapters.PAGE}playground.ipynb"}
 
 
 def write_json(path: Path, value: object) -> None:

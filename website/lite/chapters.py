@@ -1,7 +1,12 @@
-"""A notebook of exercises for each chapter, made from the chapter's tagged cells."""
+"""A notebook for each exercise, made from its chapter's tagged cells and from background.toml.
+
+An address that begins with / starts from the top of the site, and opening.js completes it.
+"""
 
 import ast
 import re
+import sys
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,6 +18,8 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 # a whole product for data races, which takes minutes in a browser.
 NEED_MACHINE_CODE = {"block-sizes", "named-sums", "find-the-race", "own-threads"}
 
+BACKGROUND = tomllib.loads(Path(__file__).with_name("background.toml").read_text(encoding="utf-8"))
+PAGE = "notebooks/index.html?path="  # with a notebook's name after it, this opens the notebook
 KERNEL = {"name": "python", "display_name": "Python (Pyodide)", "language": "python"}
 HOW_IT_RUNS = """\
 Edit a cell and press **Shift+Enter** to run it. Python runs in your browser, and takes a moment to start. \
@@ -29,27 +36,64 @@ def notebook_of(cells: list[NotebookNode]) -> NotebookNode:
     return new_notebook(cells=cells, metadata={"kernelspec": KERNEL})
 
 
-def exercises_of(chapter: Path) -> tuple[NotebookNode, dict[str, str]]:
-    """The notebook, and for each exercise in it the id of the cell where its task begins."""
+def exercises_of(chapter: Path) -> dict[str, NotebookNode]:
+    """The notebook of each exercise that works in the browser, by the exercise's id."""
     cells = nbformat.read(chapter, 4).cells
-    title = _HEADING.findall(cells[0].source)[0]
-    opening = f"# {title}\n\nThese are the chapter's exercises. Where one points to something above, look in "
-    made, tasks = [new_markdown_cell(f"{opening}the chapter.\n\n{HOW_IT_RUNS}")], {}
+    notebooks = {}
     for at, cell in enumerate(cells):
-        if _has(cell, "exercise"):
-            exercise = cell.metadata.exercise
-            task = list(_task(cells[:at]))
-            if exercise in NEED_MACHINE_CODE:
-                reason = "This one needs machine code, and so needs the course installed on your computer."
-                made.append(_prose(task[0].splitlines()[0], reason))
-                continue
-            tasks[exercise] = _prose(*task)
-            # A link can land on any exercise, so each brings its own imports.
-            source = f"# Shift+Enter runs this cell.\n{_imports(cells)}\n\n\n{cell.source}"
-            starter = new_code_cell(source, metadata=cell.metadata)
-            own = [each for each in cells if each.metadata.get("exercise") == exercise]
-            made += [tasks[exercise], starter, _prose(*_help(own))]
-    return notebook_of(made), {exercise: cell.id for exercise, cell in tasks.items()}
+        if not _has(cell, "exercise") or cell.metadata.exercise in NEED_MACHINE_CODE:
+            continue
+        exercise = cell.metadata.exercise
+        heading, *task = _task(cells[:at], exercise)
+        place = f"/notebooks/{chapter.stem}.html#exercise-{exercise}"
+        opening = f"# {heading}\n\nBack to its place in [{_title(cells)}]({place})."
+        source = f"# Shift+Enter runs this cell.\n{_imports(cells)}\n\n\n{cell.source}"
+        own = [each for each in cells if each.metadata.get("exercise") == exercise]
+        notebooks[exercise] = notebook_of(
+            [
+                _prose(opening, *_background(exercise), "## The task", *task),
+                new_code_cell(source, metadata=cell.metadata),
+                _prose(*_help(own)),
+                new_markdown_cell(_closing(chapter)),
+            ]
+        )
+    return notebooks
+
+
+def had_shared_notebook(chapter: Path) -> bool:
+    """Version 0.2.0 put all of a chapter's exercises in one notebook, which had the chapter's name."""
+    return int(chapter.name[:2]) <= 15
+
+
+def signpost(chapter: Path, exercises: dict[str, NotebookNode]) -> NotebookNode:
+    """What a reader finds under the shared notebook's name, unless their browser has a saved one."""
+    title = _title(nbformat.read(chapter, 4).cells)
+    opening = (
+        f"# {title}\n\nThis browser has no answers that were saved for this chapter with version 0.2.0. "
+        "Each exercise now has a notebook of its own:\n"
+    )
+    links = [f"- [{_title(each.cells)}](/lite/{PAGE}{name}.ipynb)" for name, each in exercises.items()]
+    return notebook_of([new_markdown_cell("\n".join([opening, *links]))])
+
+
+def _title(cells: list[NotebookNode]) -> str:
+    return _HEADING.findall(cells[0].source)[0]
+
+
+def _background(exercise: str) -> Iterator[str]:
+    if exercise not in BACKGROUND["exercises"]:
+        sys.exit(f'Add "{exercise}" to website/lite/background.toml, with the notes that its task needs.')
+    if names := BACKGROUND["exercises"][exercise]:
+        yield "## From the lesson"
+        yield from (BACKGROUND["notes"][name] for name in names)
+
+
+def _closing(chapter: Path) -> str:
+    closing = f"## About this page\n\n{HOW_IT_RUNS}"
+    if had_shared_notebook(chapter):
+        link = f"[{chapter.name}](/lite/{PAGE}{chapter.name})"
+        closing += f"\n\nAnswers that you saved in this browser with version 0.2.0 are in {link}."
+    return closing
 
 
 def _has(cell: NotebookNode, tag: str) -> bool:
@@ -62,14 +106,17 @@ def _imports(cells: list[NotebookNode]) -> str:
     return "\n".join(ast.unparse(node) for node in body if isinstance(node, ast.Import | ast.ImportFrom))
 
 
-def _task(before: list[NotebookNode]) -> Iterator[str]:
-    """All from the last heading on. The lesson's code may need earlier cells, so it is only quoted."""
+def _task(before: list[NotebookNode], exercise: str) -> Iterator[str]:
+    """The last heading, then all after it. The lesson's code may need earlier cells, so it is only quoted."""
     start = max(
         n for n, cell in enumerate(before) if cell.cell_type != "code" and _HEADING.search(cell.source)
     )
     *_, heading = _HEADING.finditer(before[start].source)
-    yield "## " + before[start].source[heading.start(1) :]
+    yield heading[1]
+    yield before[start].source[heading.end() :].strip()
     for cell in before[start + 1 :]:
+        if _has(cell, "exercise"):
+            sys.exit(f'Give "{exercise}" a heading of its own, or its task will show an earlier solution.')
         if cell.cell_type != "code":
             yield cell.source
             continue
@@ -88,7 +135,7 @@ def _help(own: list[NotebookNode]) -> Iterator[str]:
 
 
 def _prose(*parts: str) -> NotebookNode:
-    """A link to a chapter would open its exercises instead, so only its words are kept."""
+    """A lesson's link to another file would be looked for in the browser, so only its words are kept."""
     return new_markdown_cell(re.sub(r"\[([^][]+)\]\([\w./]+\.(ipynb|md)[^)]*\)", r"\1", "\n\n".join(parts)))
 
 
