@@ -8,6 +8,7 @@ from .errors import BoundsError, KernelError, LimitError, ShapeError
 from .instruments.verbs import tasks
 from .instruments.verbs.assembly import assembly
 from .instruments.verbs.check import check
+from .instruments.verbs.compile import compile as compile
 from .instruments.verbs.profile import profile
 from .instruments.verbs.prove import prove_bounds
 from .instruments.verbs.race import race
@@ -23,6 +24,7 @@ from .structured import Diagonal, Identity, LowerTriangular, Tridiagonal, UpperT
 from .version import __version__ as __version__
 from .view import View
 
+# `compile` is left out, so that `from matlab_lib import *` does not hide Python's own.
 __all__ = [
     "TOY_CACHE",
     "BoundsError",

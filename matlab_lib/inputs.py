@@ -11,7 +11,7 @@ REAL_KINDS = "biuf"  # NumPy's letters for boolean, signed, unsigned and floatin
 
 
 def require_within(given: int, limit: int, what: str, advice: str = "") -> None:
-    """`what` begins the message, and must read on into "up to", as "race takes sizes" does."""
+    """`what` begins the message, and must read on into "up to", as "trace takes M * N * K" does."""
     if given > limit:
         raise LimitError(f"{what} up to {limit:,}, not {given:,}. {advice}".strip(), limit=limit, given=given)
 

@@ -27,8 +27,10 @@ from .inputs import whole_number
 __all__ = [
     "Vector",
     "convert",
+    "exp",
     "fma",
     "gather",
+    "lane_max",
     "lane_sum",
     "load",
     "maximum",
@@ -180,16 +182,37 @@ def fma(x: Vector, y: Vector, acc: Vector) -> Vector:
     return _report("fma", (x, y, acc), Vector(left * right + addend, x.dtype))
 
 
-def minimum(x: Vector, y: Vector) -> Vector:
-    """In each lane, `x` if `x < y`, and otherwise `y`."""
-    left, right = _lanes_of("minimum", x, y)
-    return _report("minimum", (x, y), Vector(np.where(left < right, left, right), x.dtype))
+def minimum(x: Vector | float, y: Vector | float) -> Vector:
+    """In each lane, `x` if `x < y`, and otherwise `y`. One of them may be a single number."""
+    return _lane_by_lane("minimum", lambda x, y: np.where(x < y, x, y), *_both_vectors(x, y))
 
 
-def maximum(x: Vector, y: Vector) -> Vector:
-    """In each lane, `x` if `x > y`, and otherwise `y`."""
-    left, right = _lanes_of("maximum", x, y)
-    return _report("maximum", (x, y), Vector(np.where(left > right, left, right), x.dtype))
+def maximum(x: Vector | float, y: Vector | float) -> Vector:
+    """In each lane, `x` if `x > y`, and otherwise `y`. One of them may be a single number."""
+    return _lane_by_lane("maximum", lambda x, y: np.where(x > y, x, y), *_both_vectors(x, y))
+
+
+def exp(v: Vector) -> Vector:
+    """e to the power of each lane. Below `exp_range` it is 0, and above it infinity."""
+    (lanes,) = _lanes_of("exp", v)
+    if is_integer(v.dtype):
+        raise TypeError(f"exp needs floats, not lanes of {v.dtype}. First use simd.convert(v, np.float32)")
+    lowest, highest = exp_range(v.dtype)
+    powers = np.exp(np.clip(lanes, lowest, highest))
+    powers[lanes < lowest] = 0
+    powers[lanes > highest] = np.inf
+    return _report("exp", (v,), Vector(powers, v.dtype))
+
+
+def exp_range(dtype: np.dtype) -> tuple[float, float]:
+    """Just inside where the result stops being a float with all its bits."""
+    return (-87.3, 88.72) if dtype == FLOAT32 else (-708.3, 709.78)
+
+
+def lane_max(v: Vector) -> float:
+    """The largest of the lanes of `v`, or NaN if any is."""
+    (lanes,) = _lanes_of("lane_max", v)
+    return _report("lane_max", (v,), lanes.max())
 
 
 def lane_sum(v: Vector) -> float:
@@ -223,6 +246,14 @@ def _lane_by_lane(
 ) -> Vector:
     left, right = _lanes_of(name, x, y)
     return _report(name, (x, y), Vector(operation(left, right), x.dtype))
+
+
+def _both_vectors(x: Any, y: Any) -> tuple[Vector, Vector]:
+    if isinstance(x, Vector):
+        return x, x._widened(y)
+    if isinstance(y, Vector):
+        return y._widened(x), y
+    return x, y  # which `_lanes_of` refuses
 
 
 def _divide(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -24,6 +24,7 @@ LAYERS = [
 FRONT = -1
 ENTRY_POINTS = {"matlab_lib", "matlab_lib.__main__"}  # in front, though they import from the layers behind
 ENGINES = "matlab_lib.instruments.engines"
+GRADING = {"autograde", "audit", "teachers_cells"}  # a student needs none of these
 
 
 def name_of(path):
@@ -92,7 +93,7 @@ def test_optional_packages_stay_in_their_places():
     for module in FILES:
         packages = {other.partition(".")[0] for other in imports(module)}
         assert not packages & {"numba", "llvmlite"} or is_inside(module, f"{ENGINES}.native"), module
-        assert "nbgrader" not in packages or module == "matlab_lib.classroom.autograde"
+        assert "nbgrader" not in packages or module.removeprefix("matlab_lib.classroom.") in GRADING
 
 
 def lines_in(modules):

@@ -68,8 +68,13 @@ def test_threads_and_lopsided_sizes():
 
 
 def test_a_size_past_the_limit_is_declined():
-    with pytest.raises(ml.LimitError, match="up to 4,096"):
-        ml.race([kernels.ijk], n=100_000)
+    with pytest.raises(ml.LimitError, match="up to 50,331,648"):
+        ml.race([kernels.ijk], n=4097)
+
+
+def test_a_long_thin_shape_is_raced():
+    result = ml.race([kernels.ikj], n=(1, 50_257, 8))
+    assert result.shape == (1, 50_257, 8) and result.entries["ikj"].gflops > 0
 
 
 def test_the_stopwatch_starts_each_call_afresh():

@@ -14,6 +14,10 @@ _BOLD_TYPE_SIZE = 1.14 * TYPE_SIZE  # bold type is as wide as plain type of this
 _SIGNS = {"add": "+", "subtract": "−", "multiply": "×", "divide": "÷"}
 _SIGNS |= {"and": "&", "or": "|", "xor": "^", "lshift": "<<", "rshift": ">>"}
 _PHRASES = {"splat": "splat into every lane", "set": "start from", "convert": "convert each lane"}
+_ACROSS_LANES = {
+    "lane_sum": ("lane sum: add up", "to one number"),
+    "lane_max": ("lane max: compare", "and keep the largest"),
+}
 _LANE_BY_LANE = ("minimum", "maximum", "negate")  # never written as a call, even on a single value
 
 
@@ -62,9 +66,10 @@ def rows_of(operation: Operation, role: str) -> list[LaneRow]:
         left, right = operation.operands[:2]
         products = [number(x * y) for x, y in zip(left, right, strict=True)]
         return [LaneRow("fma: multiply lanes", role, products), LaneRow("and add to the sums", role, values)]
-    if kind == "lane_sum":
+    if kind in _ACROSS_LANES:
         lanes = list(map(number, operation.operands[0]))
-        return [LaneRow("lane sum: add up", role, lanes), LaneRow("to one number", role, values)]
+        first, second = _ACROSS_LANES[kind]
+        return [LaneRow(first, role, lanes), LaneRow(second, role, values)]
     if not values:  # NumPy worked on whole arrays, and the trace has no values for that
         return [LaneRow(kind, role, ["…"])]
     return [LaneRow(_arithmetic_label(operation), role, values)]

@@ -22,13 +22,21 @@ Substitute = Callable[[str, object], object]
 _MODULE_DEPTH = 3  # modules inside modules are followed this far, as in np.linalg.solve
 
 
+class CompiledFunction:
+    """What `ml.compile` returns. Given one, as a kernel or as a helper, a verb takes the function inside."""
+
+    py_func: Callable[..., object]
+
+
 def is_jitted(value: object) -> bool:
     # By its type, since functools.wraps copies `py_func` on to a function that is no such thing.
     return type(value).__module__.startswith("numba.") and hasattr(value, "py_func")
 
 
 def undecorated(value: Any) -> Any:
-    """The Python function under `@numba.njit`, and anything else as it is."""
+    """The Python function under `@numba.njit` or `ml.compile`, and anything else as it is."""
+    if isinstance(value, CompiledFunction):
+        return undecorated(value.py_func)
     return value.py_func if is_jitted(value) else value
 
 
@@ -82,6 +90,8 @@ class Copier:
 
     def _copy(self, name: str, value: Any, attributes: frozenset[str], depth: int = 0) -> Any:
         """What a copied function should see in place of `value`. It uses these `attributes` of modules."""
+        if isinstance(value, CompiledFunction):
+            value = value.py_func
         substituted = self._substitute(name, value)
         if substituted is not value:
             return substituted

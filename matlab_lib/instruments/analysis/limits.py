@@ -32,8 +32,7 @@ DIAGNOSED_ELEMENTS = 3 * 4096**2  # in a case that is made up to find the cause 
 CHECK_SECONDS = 300  # for one shape. Counted steps decide the verdict, and this only ends a sleep or a hang
 PRINTED_LINES = 10  # of what a kernel prints during a check
 
-RACED_SIDE = 4096
-RACED_ELEMENTS = 3 * RACED_SIDE**2
+RACED_ELEMENTS = 3 * 4096**2  # which also holds a product of any shape to 4096**3 terms
 
 REGISTERS = 100  # more values than this, held outside the buffers at one time, are memory
 REGISTER_LANES = 16  # so many lanes of a vector count as one value

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...kernels.naming import Kernel, name_of
 from ...parallel import is_prange
-from .copies import Copier, is_jitted, undecorated
+from .copies import CompiledFunction, Copier, is_jitted, undecorated
 from .memory import SHAPED_MAKERS
 from .uses import Uses, uses_of
 
@@ -114,6 +114,8 @@ class Program:
 def analyse(kernel: Kernel) -> Program:
     if not callable(kernel):
         raise TypeError(f"a kernel is a function, but this is a {type(kernel).__name__}")
+    if isinstance(kernel, CompiledFunction):
+        kernel = kernel.py_func
 
     # Copying a kernel visits each helper, and each value that they name. Only the visit is wanted here.
     named_values: list[object] = []

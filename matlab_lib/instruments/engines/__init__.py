@@ -7,7 +7,7 @@ There are two engines: `python/` interprets a kernel, and `native/` compiles it.
     outcome = engines.run(program, arguments, engines.InPython(seconds=10, max_lines=10**6), probe)
 """
 
-from .binding import bind, bind_arguments
+from .binding import bind, bind_arguments, compile_in_process
 from .calling import called_by_reader
 from .for_products import CheckedProduct, compile_unchecked
 from .native import (
@@ -53,6 +53,7 @@ __all__ = [
     "bind_arguments",
     "call_guarded",
     "called_by_reader",
+    "compile_in_process",
     "compile_unchecked",
     "machine_code",
     "on_threads",

@@ -12,9 +12,11 @@ import numpy as np
 
 from ...elements import FLOAT32
 from ...errors import BoundsError
+from ..analysis.arguments import TypeRules
 from ..analysis.forms import Binding, Job, fitting_forms, job_in
 from ..analysis.memory import Memory
 from ..analysis.program import Program
+from .native import InProcessKernel
 from .running import dry_run_error
 
 _DRY_RUN_SIDE = 64
@@ -33,6 +35,15 @@ def bind(program: Program, job: Job) -> Binding:
 def bind_arguments(program: Program, args: Sequence[object], dtype: np.dtype | None = FLOAT32) -> Binding:
     """The same, for whatever arguments a reader gave to a verb such as `trace`."""
     return bind(program, job_in(program, args, dtype))
+
+
+def compile_in_process(program: Program, check_bounds: bool, threads: int) -> InProcessKernel:
+    """For `ml.compile`. The values of a call are taken in the order given, and in their own types."""
+
+    def bind_verbatim(values: Sequence[object]) -> Binding:
+        return bind(program, Job(values, is_verbatim=True, dtype=None, rules=TypeRules.for_dtype(None)))
+
+    return InProcessKernel(program, bind_verbatim, check_bounds, threads)
 
 
 def _fails_at_once(program: Program, binding: Binding) -> bool:

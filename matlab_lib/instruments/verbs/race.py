@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from ... import lazy
 from ...elements import is_integer
 from ...errors import KernelError
-from ...inputs import require_within, whole_number
+from ...inputs import whole_number
 from ...kernels.naming import Kernel
 from ...machine import measured, require_compiler, this_machine
 from ...parallel import MAX_THREADS
@@ -182,10 +182,7 @@ def _race_sizes(task: Task, n: int | Sizes) -> Sizes:
     given = tuple(n) if isinstance(n, tuple | list) else (n,) * len(names)
     if len(given) != len(names):
         raise ValueError(f"n must be one size or ({', '.join(names)}), not {n!r}")
-    sizes = tuple(whole_number(size, "n") for size in given)
-    if _is_product(task):
-        require_within(max(sizes), limits.RACED_SIDE, "race takes sizes")
-    return sizes
+    return tuple(whole_number(size, "n") for size in given)
 
 
 def _numpy_runner(case: Case, threads: int) -> engines.Runner:

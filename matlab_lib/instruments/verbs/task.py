@@ -32,6 +32,15 @@ class Budget:
     cache: Cache | None
 
 
+@dataclass(frozen=True)
+class Symptom:
+    """A diagnosis for a kernel that is right on one kind of input and wrong on another."""
+
+    sentence: str
+    right_on: Formula  # each of these stands in for the task's `prepare`
+    wrong_on: Formula
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Task:
     """A problem for a kernel, which is called with the buffers and then the sizes.
@@ -55,6 +64,7 @@ class Task:
     budgets: tuple[Budget, ...] = ()
     _optional_shapes: frozenset[Sizes] = frozenset()  # large ones, which Python runs only if it has time
     _has_huge_values: bool = False  # it is also tried on numbers near the top of float32's range
+    _symptoms: tuple[Symptom, ...] = ()
 
     def __post_init__(self) -> None:
         entries = dict(self.buffers) if isinstance(self.buffers, Mapping) else {}
@@ -169,8 +179,12 @@ class Task:
         loads: int | None = None,
         misses: int | None = None,
         cache: Cache | None = None,
+        scratch: int | None = None,
     ) -> "Task":
-        """The same task, with the further demand that a run at `sizes` stays within these counts."""
+        """The same task, with the further demand that a run at `sizes` stays within these counts.
+
+        `scratch` is the bytes of all the arrays that the kernel makes, apart from a result that it returns.
+        """
         sizes = checked_sizes(self, sizes)
         if self.work(sizes) > limits.TRACED_TERMS:
             raise LimitError(
@@ -184,6 +198,7 @@ class Task:
             "gathers": gathers,
             "loads": loads,
             "misses": misses,
+            "scratch": scratch,
         }
         cache = None if misses is None else checked_cache(cache)
         budgets = [

@@ -9,6 +9,8 @@ from numpy.typing import DTypeLike
 
 from ...elements import float_type
 from .reference import allowed_roundoff, tolerance
+from .softmax_tasks import attention as attention
+from .softmax_tasks import softmax as softmax
 from .task import Formula, Sizes, Task
 
 

@@ -43,10 +43,12 @@ class BufferType(types.Array):
         layout: Any = "C",
         dtype: types.Type = types.float32,
         unit_axis: int | None = None,
+        is_read_only: bool = False,
     ) -> None:
         self.unit_axis = unit_axis
         order = layout if unit_axis is None else f"{layout}{unit_axis}"
-        super().__init__(dtype, ndim, layout, name=f"buffer({dtype}, {ndim}d, {order})")
+        noun = "read-only buffer" if is_read_only else "buffer"
+        super().__init__(dtype, ndim, layout, is_read_only, name=f"{noun}({dtype}, {ndim}d, {order})")
 
     @property
     def key(self) -> Any:
@@ -56,13 +58,17 @@ class BufferType(types.Array):
     def copy(self, *args: Any, **changes: Any) -> Any:
         """Numba asks this for the type of a view. That is a buffer too, if it holds the same elements."""
         plain = super().copy(*args, **changes)
-        is_buffer = plain.dtype == self.dtype and plain.ndim > 0 and plain.mutable
-        return BufferType(plain.ndim, plain.layout, plain.dtype) if is_buffer else plain
+        is_broadcast = self.mutable and not plain.mutable
+        if plain.dtype != self.dtype or plain.ndim == 0 or is_broadcast:
+            return plain
+        return BufferType(plain.ndim, plain.layout, plain.dtype, is_read_only=not plain.mutable)
 
     def unify(self, context: Any, other: types.Type) -> Any:
         """The type of a variable that may hold either this or `other`, or None if there is none."""
         plain: Any = super().unify(context, other)
-        return self.copy(layout=plain.layout) if plain and isinstance(other, BufferType) else plain
+        if plain and isinstance(other, BufferType):
+            return BufferType(plain.ndim, plain.layout, plain.dtype, is_read_only=not plain.mutable)
+        return plain
 
     @property
     def iterator_type(self) -> "_BufferIteratorType":

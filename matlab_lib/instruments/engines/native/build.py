@@ -93,6 +93,10 @@ class Build:
         """It trusts that each array has the type, the axes and the layout that it was compiled for."""
         if not self.instrumentation.checks_bounds:  # this call may be timed
             return self.entry_point(*values, *self.defaults)
+        return self.run(*values)
+
+    def run(self, *values: object) -> object:
+        """The same call, but in any build, whatever stops the machine code is put into words."""
         try:
             return self.entry_point(*values, *self.defaults)
         except TooLarge:

@@ -9,6 +9,7 @@ import inspect
 import os
 import re
 import warnings
+from dataclasses import replace
 from functools import cache
 from types import CodeType, FunctionType
 from typing import Any
@@ -105,7 +106,9 @@ def build_kernel(kernel: Kernel, kinds: Kinds, instrumentation: Instrumentation,
 
 def _compiles_by_rows(kernel: Kernel, kinds: Kinds, instrumentation: Instrumentation) -> bool:
     """Whether an argument's layout is all that stops it from compiling."""
-    by_rows = [ArrayKind(x.dtype, x.ndim) if isinstance(x, ArrayKind) else x for x in kinds.arguments]
+    by_rows = [
+        replace(x, layout="C", unit_axis=None) if isinstance(x, ArrayKind) else x for x in kinds.arguments
+    ]
     plain = Kinds(tuple(by_rows), kinds.rules)
     if plain == kinds:
         return False
@@ -178,7 +181,8 @@ def _compile(dispatcher: Dispatcher, kinds: Kinds, build: Build) -> None:
 
 def _numba_type(kind: ArrayKind | type[int] | type[float]) -> types.Type:
     if isinstance(kind, ArrayKind):
-        return BufferType(kind.ndim, kind.layout, numba.from_dtype(kind.dtype), kind.unit_axis)
+        dtype = numba.from_dtype(kind.dtype)
+        return BufferType(kind.ndim, kind.layout, dtype, kind.unit_axis, kind.is_read_only)
     return _NUMBER_TYPES[kind]
 
 

@@ -28,6 +28,12 @@ def compile_kernel(kernel: Kernel, kinds: Kinds, instrumentation: Instrumentatio
         return build_kernel(kernel, kinds, instrumentation, name)
 
 
+def compile_here(kernel: Kernel, kinds: Kinds, instrumentation: Instrumentation, name: str) -> Build:
+    """To run in this process, and not in the worker."""
+    with _lock, interrupts.deferred():
+        return compile_kernel(kernel, kinds, instrumentation, name)
+
+
 def compile_unchecked(kernel: Kernel, buffers: int, sizes: int, dtype: np.dtype) -> Kernel:
     """One of the library's own kernels, to run in this process on this many flat arrays and then sizes."""
     arguments = (ArrayKind(dtype),) * buffers + (int,) * sizes

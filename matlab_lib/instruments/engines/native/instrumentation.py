@@ -1,4 +1,4 @@
-"""What a build watches. Code asks one of the fields here, and never which of the six builds it is in."""
+"""What a build watches. Code asks one of the fields here, and never which build it is in."""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -19,6 +19,7 @@ class Instrumentation:
     reports_to: AccessModel | None = None
     counts_blocks: bool = False  # how often each block of the optimised code runs: see meter.py
     shares_loops: bool = False  # threads may share a parallel loop. Otherwise its iterations run in order
+    arguments_have_headers: bool = True  # see status.py. A reader's own arrays have none
 
     @property
     def marks_iterations(self) -> bool:
@@ -29,6 +30,7 @@ class Instrumentation:
 FAST = Instrumentation(shares_loops=True)  # what is timed
 METERED = Instrumentation(counts_blocks=True)
 CHECKED = Instrumentation(checks_bounds=True, counts_iterations=True, shares_loops=True)
+IN_PROCESS = Instrumentation(checks_bounds=True, shares_loops=True, arguments_have_headers=False)
 WATCHED = Instrumentation(checks_bounds=True, reports_to=AccessModel.CACHES)
 PROFILED = Instrumentation(checks_bounds=True, counts_iterations=True, reports_to=AccessModel.LINE_COUNTERS)
 RACE_CHECKED = Instrumentation(checks_bounds=True, counts_iterations=True, reports_to=AccessModel.RACE_MARKS)

@@ -14,6 +14,7 @@ class ArrayKind:
     ndim: int = 1
     layout: str = "C"  # in Numba's letters: "C" is by rows, "F" by columns, and "A" anything else
     unit_axis: int | None = None  # of a padded matrix: the axis along which elements are neighbours
+    is_read_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,13 @@ def kinds_of(arguments: Arguments) -> Kinds:
 
 
 def _kind_of(value: Argument) -> ArrayKind | type[int] | type[float]:
-    if not isinstance(value, Memory):
-        return type(value)
-    view = value.view
+    return kind_of_array(value.view) if isinstance(value, Memory) else type(value)
+
+
+def kind_of_array(view: np.ndarray) -> ArrayKind:
     if view.flags.c_contiguous:
         return ArrayKind(view.dtype, view.ndim)
     if view.flags.f_contiguous:
         return ArrayKind(view.dtype, view.ndim, "F")
-    return ArrayKind(view.dtype, view.ndim, "A", unit_axis=view.strides.index(view.itemsize))
+    unit_axis = view.strides.index(view.itemsize) if view.itemsize in view.strides else None
+    return ArrayKind(view.dtype, view.ndim, "A", unit_axis)

@@ -34,6 +34,7 @@ _MIXED_LIST = "it stores fractions in a list or dict of whole numbers. Start fro
 _NOT_BY_ROWS = "an array that is not row-major. Use np.ascontiguousarray first"
 _COPIES = ("astype", "copy")
 _COPIES_IF_NEEDED = ("asarray", "ascontiguousarray", "asfortranarray")
+_CHANGE_IN_PLACE = ("fill", "sort")
 _DIVISIONS = {
     getattr(operator, name) for name in ("truediv", "itruediv", "floordiv", "ifloordiv", "mod", "imod")
 }
@@ -135,6 +136,10 @@ class KernelLowering(Lower):
 
     def lower_expr(self, result: types.Type, expr: ir.Expr) -> Value:
         value = None
+        if expr.op == "call" and self.builtin_name(expr) in _CHANGE_IN_PLACE:
+            changed = self.elements(expr.func)
+            if changed and not changed.kind.mutable:  # which Numba lets by
+                self.refuse("does not compile, because it changes a read-only array")
         if expr.op in ("getitem", "static_getitem"):
             value = self.lower_load(result, expr)
         elif expr.op == "call" and isinstance(result, BufferType):

@@ -8,7 +8,7 @@ from numba.core.cpu import CPUContext
 
 from ..probe import LeftOut
 from . import status
-from .build import Stopped
+from .build import Build, Stopped
 from .emitting import (
     INT,
     WORD_POINTER,
@@ -65,16 +65,17 @@ def stop_if_outside(
             build, site = build_and_site(builder)
             facts = [INT(site), INT(int(is_write)), INT(len(index)), INT(len(shape))]
             facts += [meminfo, view_start, INT(itemsize), lane_stride, *index, *shape, *strides]
-            builder.call(_recorder(builder.module, build.status.words, len(facts)), facts)
+            builder.call(_recorder(builder.module, build, len(facts)), facts)
         _stop(context, builder)
 
 
-def _recorder(module: llvm.Module, words: np.ndarray, count: int) -> llvm.Function:
+def _recorder(module: llvm.Module, build: Build, count: int) -> llvm.Function:
     """A function that records `count` facts about the first overrun. It keeps that work out of the loops."""
     prototype = llvm.FunctionType(llvm.VoidType(), [INT] * count)
     function = cgutils.get_or_insert_function(module, prototype, f"overrun{count}")
     if not function.is_declaration:
         return function
+    words = build.status.words
     function.linkage = "internal"
     function.attributes.add("noinline")
     function.attributes.add("cold")
@@ -90,9 +91,10 @@ def _recorder(module: llvm.Module, words: np.ndarray, count: int) -> llvm.Functi
         with builder.if_then(builder.icmp_signed("!=", meminfo, INT(0))):
             start = builder.load(start_word(builder, builder.inttoptr(meminfo, WORD_POINTER)))
             builder.store(start, word(builder, words, status.OVERRUN_FACTS + status.START_FACT))
-            for n in range(status.HEADER_WORDS):
-                value = builder.load(header_word(builder, start, n))
-                builder.store(value, word(builder, words, status.OVERRUN_HEADER + n))
+            if build.instrumentation.arguments_have_headers:  # or what lies there may not even be readable
+                for n in range(status.HEADER_WORDS):
+                    value = builder.load(header_word(builder, start, n))
+                    builder.store(value, word(builder, words, status.OVERRUN_HEADER + n))
     builder.ret_void()
     return function
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
+import numpy as np
 from llvmlite import ir as llvm
 from llvmlite.ir import IRBuilder, Value
 from numba import types
@@ -18,15 +19,17 @@ from .... import simd
 from .allocation import allocate
 from .buffers import BufferType, Elements
 from .emitting import INT, INT32, Values
+from .exponential import exponential
 from .reporting import stop_if_outside
 from .simd_typing import declare, lane_type
 from .vectors import (
     VectorType,
     broadcast,
+    call_intrinsic,
     converted,
     from_lanes,
+    halves,
     lanes_of,
-    name_in_llvm,
     part_by_part,
     parts_of,
 )
@@ -36,6 +39,10 @@ from .vectors import (
 
 def _nothing(_: object) -> types.Type:
     return types.none
+
+
+def _stored(kinds: Sequence[Any]) -> types.Type | None:
+    return types.none if kinds[0].mutable else None
 
 
 def _same_vector(kinds: Sequence[types.Type]) -> VectorType:
@@ -124,8 +131,8 @@ def _load(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values)
     return converted(builder, builder.load(loaded), in_memory, sig.return_type.dtype)
 
 
-@declare(simd.store, "buffer index vector", _nothing)
-@declare(simd.scatter, "buffer index index vector", _nothing)
+@declare(simd.store, "buffer index vector", _stored)
+@declare(simd.scatter, "buffer index index vector", _stored)
 def _store(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
     elements = Elements(context, builder, sig.args[0], args[0])
     is_scatter = len(args) == 4
@@ -164,20 +171,23 @@ def _fma(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) 
         if not sig.return_type.is_float:
             return builder.add(builder.mul(x, y), addend)
         # fmuladd fuses where the processor can. Plain fma would call a slow library routine where it cannot.
-        prototype = llvm.FunctionType(x.type, [x.type] * 3)
-        name = f"llvm.fmuladd.{name_in_llvm(x.type)}"
-        return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), [x, y, addend])
+        return call_intrinsic(builder, "fmuladd", x, y, addend)
 
     return part_by_part(builder, emit, args)
 
 
+def _comparer(builder: IRBuilder, vector: VectorType) -> Callable[[str, Value, Value], Value]:
+    if vector.is_float:
+        return builder.fcmp_ordered
+    return builder.icmp_signed if vector.is_signed else builder.icmp_unsigned
+
+
 def _declare_choice(function: Callable[..., object], comparison: str) -> None:
-    @declare(function, "vector vector", _same_vector)
+    @declare(function, "either either", _same_vector)
     def emit(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
-        compare = builder.icmp_signed if sig.return_type.is_signed else builder.icmp_unsigned
-        if sig.return_type.is_float:
-            compare = builder.fcmp_ordered
-        return part_by_part(builder, lambda x, y: builder.select(compare(comparison, x, y), x, y), args)
+        compare = _comparer(builder, sig.return_type)
+        vectors = [broadcast(builder, operand, sig.return_type) for operand in args]
+        return part_by_part(builder, lambda x, y: builder.select(compare(comparison, x, y), x, y), vectors)
 
 
 _declare_choice(simd.minimum, "<")
@@ -196,6 +206,28 @@ def _negate(context: CPUContext, builder: IRBuilder, sig: Signature, args: Value
 def _lane_sum(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
     add = builder.fadd if sig.args[0].is_float else builder.add
     return reduce(add, lanes_of(builder, converted(builder, args[0], sig.args[0], sig.return_type)))
+
+
+@declare(simd.lane_max, "vector", lambda kinds: _same_vector(kinds).dtype)
+def _lane_max(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
+    def larger(x: Value, y: Value) -> Value:
+        result = builder.select(_comparer(builder, sig.args[0])(">", x, y), x, y)
+        if sig.args[0].is_float:  # that keeps a NaN in y, and this one in x
+            result = builder.select(builder.fcmp_unordered("uno", x, x), x, result)
+        return result
+
+    largest_of_each = []
+    for part in parts_of(builder, args[0]):
+        while part.type.count > 1:
+            part = larger(*halves(builder, part))
+        largest_of_each.append(builder.extract_element(part, INT32(0)))
+    return reduce(larger, largest_of_each)
+
+
+@declare(simd.exp, "vector", _float_vector)
+def _exp(context: CPUContext, builder: IRBuilder, sig: Signature, args: Values) -> Value:
+    dtype = np.dtype(sig.return_type.dtype.name)
+    return part_by_part(builder, lambda x: exponential(builder, x, dtype), args)
 
 
 @declare(simd.prefetch, "buffer index", _nothing)

@@ -78,6 +78,8 @@ def _passed_as(arguments: list[tuple[str, types.Type]]) -> list[types.Type]:
     vectors = [kind for _, kind in arguments if isinstance(kind, VectorType)]
     if len({vector.width for vector in vectors}) > 1:
         return []
+    if not vectors and any(role == "either" for role, _ in arguments):
+        return []
     lane_types = {vector.dtype for vector in vectors}
     if simd.lanes_keep_type.get():
         lane_types |= {kind.dtype for role, kind in arguments if role == "buffer"}  # type: ignore[attr-defined]

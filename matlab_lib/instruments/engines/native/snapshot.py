@@ -49,6 +49,11 @@ def snapshot(program: Program) -> Snapshot:
     return _taken[program]
 
 
+def frozen_copy(program: Program) -> Kernel:
+    """The same, for a kernel that stays in this process."""
+    return Copier(_as_constant, detached=True).kernel(program.kernel)
+
+
 def _as_constant(_: str, value: object) -> object:
     """Numba takes only Python's integers for constants, and a vector's width must be one."""
     return int(value) if isinstance(value, np.integer) else value

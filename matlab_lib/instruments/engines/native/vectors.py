@@ -98,6 +98,20 @@ def name_in_llvm(part: llvm.VectorType) -> str:
     return f"v{part.count}{part.element.intrinsic_name}"
 
 
+def call_intrinsic(builder: IRBuilder, name: str, *parts: Value) -> Value:
+    """One of LLVM's own functions, whose operands and result all have one type."""
+    kind = parts[0].type
+    prototype = llvm.FunctionType(kind, [kind] * len(parts))
+    function = cgutils.get_or_insert_function(builder.module, prototype, f"llvm.{name}.{name_in_llvm(kind)}")
+    return builder.call(function, parts)
+
+
+def halves(builder: IRBuilder, part: Value) -> list[Value]:
+    half = part.type.count // 2
+    masks = [llvm.Constant(llvm.VectorType(INT32, half), [*range(at, at + half)]) for at in (0, half)]
+    return [builder.shuffle_vector(part, part, mask) for mask in masks]
+
+
 def converted(builder: IRBuilder, vector: Value, old: VectorType, dtype: LaneType) -> Value:
     """The same lanes in another type, as `simd.convert` gives them."""
     new = VectorType(old.width, dtype)

@@ -1,11 +1,14 @@
 """Counts what a right kernel spends of each of its task's budgets."""
 
 import io
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ....cache import Cache
 from ... import engines
 from ...analysis import limits
+from ...analysis.memory import Memory
 from ...engines import LeftOut
 from ...probes.cache import CacheModel
 from ...probes.recorder import Recorder
@@ -82,7 +85,24 @@ def _counted_run(checker: Checker, sizes: Sizes, cache: Cache | None) -> _Counte
         "loads": trace.loads + gathered,
     }
     details = {"loads": f"{gathered:,} in gathers, which load each lane apart"} if gathered else {}
+    spent["scratch"], details["scratch"] = _scratch(trace.initial, outcome if checker.returns else None)
     return _CountedRun(spent, details, trace.left_out, is_view)
+
+
+def _scratch(memories: Iterable[Memory], outcome: engines.Outcome | None) -> tuple[int, str]:
+    """The bytes of the arrays that a run made, in all and in words, less the result of any `outcome`."""
+    size: Counter[str] = Counter()
+    times: Counter[str] = Counter()
+    for memory in memories:
+        if memory.is_scratch:
+            size[memory.name] += memory.values.nbytes
+            times[memory.name] += 1
+    if outcome and outcome.returned_memory and outcome.returned_memory.is_scratch:
+        size[outcome.returned_memory.name] -= outcome.returned.nbytes
+    parts = []
+    for name in +size:  # which drops a result
+        parts.append(f"{name} {size[name]:,}" + (f" in {times[name]:,} arrays" if times[name] > 1 else ""))
+    return size.total(), ", ".join(parts)
 
 
 def _returns_a_view(outcome: engines.Outcome) -> bool:
@@ -92,7 +112,8 @@ def _returns_a_view(outcome: engines.Outcome) -> bool:
 
 
 def _spending(checker: Checker, budget: Budget, run: _CountedRun | Exception) -> tuple[Count, str]:
-    label = f"{budget.what.replace('_', ' ').capitalize()} at {sizes_in_words(checker.task, budget.sizes)}"
+    what = "Bytes of scratch" if budget.what == "scratch" else budget.what.replace("_", " ").capitalize()
+    label = f"{what} at {sizes_in_words(checker.task, budget.sizes)}"
     if isinstance(run, Exception):
         return Count(budget.what, budget.sizes, None, budget.most), f"{label} could not be counted: {run}"
 
@@ -103,7 +124,7 @@ def _spending(checker: Checker, budget: Budget, run: _CountedRun | Exception) ->
     count = Count(budget.what, budget.sizes, run.spent[budget.what], budget.most, left_out)
 
     amount = f"at least {count.count:,}" if left_out else f"{count.count:,}"
-    if budget.what in run.details:
+    if run.details.get(budget.what):
         amount += f" ({run.details[budget.what]})"
     sentences = [f"{label}: {amount}.", f"The budget is {budget.most:,}."]
     one_line = " ".join(sentences)

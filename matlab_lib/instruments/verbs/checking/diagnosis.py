@@ -42,7 +42,7 @@ def likely_cause(checker: Checker, failure: Trial) -> str:
     if isinstance(failure.error, OutOfMemory):  # which would be slow to bring about again
         return ""
     finders = [_left_in_stub, _parameter_order, _repeated_rows, _blank_memory, _uncleared_output]
-    for finder in *finders, _from_results, _wrapping, _mixed_indices:
+    for finder in *finders, _from_symptoms, _from_results, _wrapping, _mixed_indices:
         with suppress(NoAnswer, ShapeError, LimitError):  # the task does not cover what this finder tries
             if cause := finder(checker, failure):
                 return cause
@@ -226,6 +226,30 @@ def _mixed_indices(checker: Checker, failure: Trial) -> str:
         return ""
     why = f"Line {shaped.line} of {shaped.function} needs matrices" if shaped else "It takes no sizes"
     return f"{why}, so no array comes flat. On line {flat.line}, one index picks a whole row. Write two."
+
+
+def _from_symptoms(checker: Checker, failure: Trial) -> str:
+    """The first of the task's symptoms that the kernel has, at the sizes at which it failed."""
+    if isinstance(failure.error, KernelError | BoundsError) or failure.changed_input:
+        return ""
+
+    def trial_on(prepare: Formula, sizes: Sizes) -> Trial:
+        return checker.quickly(case_of(replace(checker.task, prepare=prepare), sizes))
+
+    shapes = [failure.case.sizes, *_small_shapes(checker)]
+    for symptom in checker.task._symptoms:
+        if not _is_far_off(trial_on(symptom.wrong_on, failure.case.sizes)):
+            continue
+        if not any(trial_on(symptom.right_on, sizes).failed for sizes in shapes):
+            return symptom.sentence
+    return ""
+
+
+def _is_far_off(trial: Trial) -> bool:
+    """Whether it failed by more than a kernel would that is only imprecise."""
+    expected = trial.case.expected
+    is_near = abs(trial.actual - expected) <= 0.01 * abs(expected).max()
+    return trial.failed and not is_near.all()
 
 
 def _from_results(checker: Checker, failure: Trial) -> str:

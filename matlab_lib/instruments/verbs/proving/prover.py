@@ -410,7 +410,7 @@ class Prover:
             return NONE
         if word == "scratch" and isinstance(given["like"], BufferView):
             return self.allocate(given["size"])
-        *_, vector = (value for name, value in given.items() if name != "dtype")  # a vector comes last
+        vector = next((value for value in given.values() if isinstance(value, SomeVector)), None)
         if "width" in given:
             vector = SomeVector(as_exact(given["width"], "a width"))
         if not (isinstance(vector, SomeVector) and 0 < vector.width <= simd.MAX_WIDTH):
@@ -419,7 +419,7 @@ class Prover:
             start, stride = given["start"], given.get("stride", ONE)
             if isinstance(start, tuple) or self.access(given["buffer"], start, stride, vector.width):
                 raise CannotFollow(f"{word} on a buffer that has rows")
-        if word == "lane_sum":
+        if word in ("lane_sum", "lane_max"):
             return SomeNumber()
         return NONE if word in ("store", "scatter") else vector
 
