@@ -107,7 +107,8 @@ def test_the_student_edition_has_the_lesson_and_no_solution(book):
 
 def test_a_folder_from_the_first_release_is_told_and_left_alone(run, folder, released):
     said = run(folder)
-    assert "Copied 3 notebooks" in said and "--update" in said and "your own" not in said
+    assert f"Copied {len(NAMES) - len(released)} notebooks" in said
+    assert "--update" in said and "your own" not in said
     assert contents(folder) == editions.edition(False) | released
 
 

@@ -193,22 +193,24 @@ def test_every_link_in_a_notebook_leads_somewhere():
 
 def test_two_exercises_in_two_tabs_keep_their_answers(new_reader, links):
     first = new_reader().open(link := links["exercises"]["matrix-times-column"])
-    second = first.new_tab().open(links["exercises"]["row-and-column"])
+    second = first.hold_back_python().new_tab().visit(links["exercises"]["row-and-column"])
     expect(first.page.get_by_role("heading", name="a matrix times one column")).to_be_in_viewport()
     starter, mark = cells_at(link)[1].source, "def my_times_column"
     right = starter.replace("pass", "for i, k in np.ndindex(M, K): y[i] += a[i * K + k] * x[k]")
     output = first.type_and_run(mark, right.replace("i * K", "i * M"))
     expect(output).to_contain_text(re.compile("my_times_column is wrong.* M = 2, K = 1"))
     expect(output).to_contain_text("read of a[2], but a has 2 elements")
-    show = f"{IMPORTS}\nml.show(ml.trace(ml.kernels.ijk, [1], [1], [0], 1, 1, 1))  # def my_place"
-    expect(second.type_and_run("def my_place", show).locator(".ml-player")).to_be_visible()
-    expect(first.type_and_run(mark, right)).to_contain_text("is right on all 10 shapes")
+    second.type("def my_place", "my_place = divmod")
+    show = "display(ml.show(ml.trace(my_times_column, [1], [1], [0], 1, 1)))"
+    output = first.type_and_run(mark, right.replace("ml.judge", f"{show}\nml.judge"))
+    expect(output).to_contain_text("is right on all 10 shapes")
+    expect(output.locator(".ml-player")).to_be_visible()
 
-    first.hold_back_python()
     for reader in first, second:
         reader.wait_until_saved()
         reader.page.reload()
-    second.cell("ml.show").locator(".jp-OutputArea img").wait_for()  # the player's still
+    expect(second.cell("my_place = divmod")).to_be_visible()
+    first.cell(mark).locator(".jp-OutputArea img").wait_for()  # the player's still
     expect(first.cell(mark)).to_contain_text("y[i] += a[i * K + k] * x[k]")
     expect(first.cell(mark)).to_contain_text("is right on all 10 shapes")
     assert first.faults == second.faults == []
@@ -266,19 +268,32 @@ def test_one_exercise_in_two_tabs_stays_in_step_and_saves_on_after_a_conflict(ne
     first.page.context.close()
 
 
-def test_a_notebook_that_a_release_saved_is_found_opens_and_runs(new_reader, links):
+def returning_reader(new_reader):
+    """At the front page, in a browser where the first puzzle was solved on the site of version 0.2.0."""
     reader = new_reader()
     reader.page.goto(reader.url + "../index.html")
-    expect(reader.page.locator("article")).to_contain_text(re.compile(r"0\.2\.0.*01_contraction\.ipynb"))
     reader.page.evaluate(RESTORE, json.loads((ROOT / "tests/released/0.2.0/browser.json").read_bytes()))
+    return reader
+
+
+def test_the_site_says_where_a_released_notebook_is(new_reader, links):
+    reader = returning_reader(new_reader).hold_back_python()
+    expect(reader.page.locator("article")).to_contain_text(re.compile(r"0\.2\.0.*01_contraction\.ipynb"))
     listing = reader.follow("the notebooks in this browser")
     expect(listing.get_by_text("01_contraction.ipynb")).to_be_visible()
-    listing.close()
-
     reader.visit(links["exercises"]["row-and-column"])
-    expect(reader.cell("def my_place")).not_to_contain_text("divmod")
-    address = reader.page.get_by_role("link", name="01_contraction.ipynb").get_attribute("href")
-    reader.open(address.removeprefix(reader.url) + "#cell-id=cell-7")  # as 0.2.0 linked to an exercise
+    expect(reader.follow("01_contraction.ipynb").get_by_text("return divmod(offset, cols)")).to_be_visible()
+    reader.page.context.close()
+
+
+@pytest.fixture(scope="module")
+def released_notebook(new_reader):
+    """Opened by a link of 0.2.0's to its third exercise."""
+    return returning_reader(new_reader).open("notebooks/index.html?path=01_contraction.ipynb#cell-id=cell-7")
+
+
+def test_a_released_notebook_opens_and_runs(released_notebook):
+    reader = released_notebook
     expect(reader.page.get_by_role("heading", name="a dot product")).to_be_in_viewport()
     cell = reader.cell("return divmod(offset, cols)")
     cell.locator(".cm-content").click()
@@ -289,7 +304,6 @@ def test_a_notebook_that_a_release_saved_is_found_opens_and_runs(new_reader, lin
     expect(cell).to_contain_text("it finds all 8 places")
     reader.wait_until_saved()
     assert reader.faults == []
-    reader.page.context.close()
 
 
 def test_the_playground_runs_and_its_players_play(playground):
@@ -340,11 +354,11 @@ def test_an_endless_kernel_is_stopped(playground, body, says):
 
 
 @pytest.fixture(scope="module")
-def verdicts(playground, new_reader, links, request):
+def verdicts(playground, released_notebook, links, request):
     """Two tabs judge the chosen exercises, each taking the next when it is free."""
     chosen = [item.callspec.params for item in request.session.items if "verdicts" in item.fixturenames]
     waiting, found = [params["exercise"] for params in reversed(chosen)], {}
-    readers = [playground, new_reader().open(links["playground"])]
+    readers = [playground, released_notebook]  # whose Python has started already
 
     def cells_of_next():
         if waiting:
