@@ -26,7 +26,7 @@ test test-notebooks test-released: export MATLAB_LIB_TIME_ONCE := 1
 # The tests start Python hundreds of times. Let it keep its bytecode, even in a container that turns that off.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help lab test test-slow test-notebooks test-released test-browser test-elsewhere site test-site refresh lint bench
+.PHONY: help lab test test-slow test-notebooks test-released test-model test-browser test-elsewhere site test-site refresh lint bench
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-16s %s\n", $$1, $$2}' Makefile
@@ -45,6 +45,9 @@ test-notebooks: $(READY) ## Run the notebooks and compare their outputs with the
 
 test-released: $(READY) ## Run the code of earlier releases' notebooks, with its asserts, on today's library
 	$(RUN) -m pytest -q $(PARALLEL) $(NBVAL_LAX) tests/released
+
+test-model: $(READY) ## Run notebook 18 on the real GPT-2, which it downloads (550 MB)
+	$(RUN) -m pytest -q -m model
 
 test-browser: .venv/ready ## Drive the notebooks in real JupyterLab (needs Chromium on PATH, or CHROMIUM=path)
 	$(VENV) -m pytest -q -m browser $(addprefix --ignore ,$(SITE_TESTS))

@@ -17,6 +17,10 @@ dependencies:
   - tqdm>=4.66
   # For homework, and its tests
   - nbgrader>=0.9.5
+  # For the real GPT-2, in notebook 18
+  - huggingface_hub>=0.26
+  - safetensors>=0.4.5
+  - tokenizers>=0.20
   # For make test
   - hypothesis>=6.100
   - nbval>=0.11

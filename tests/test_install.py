@@ -20,7 +20,7 @@ def launcher(*args):
 
 def test_the_launcher_copies_the_course_and_never_overwrites(tmp_path):
     folder = tmp_path / "mes cours" / "été"
-    assert "Copied 16 notebooks" in launcher(folder).stdout
+    assert f"Copied {len(NOTEBOOKS)} notebooks" in launcher(folder).stdout
     assert (folder / NOTEBOOKS[3].name).read_bytes() == NOTEBOOKS[3].read_bytes()
     (folder / NOTEBOOKS[1].name).write_text("my work", encoding="utf-8")
     (folder / NOTEBOOKS[2].name).unlink()
@@ -45,8 +45,9 @@ def test_conda_and_pip_list_the_same_packages():
     listed = re.findall(r"(?m)^  - (\S+)", (ROOT / "environment.yml").read_text(encoding="utf-8"))
     conda_only = {"conda-forge", "nodefaults", "python=3.11", "hatchling>=1.25", "editables", "pip"}
     extras = PROJECT["optional-dependencies"]
-    wanted = FLOORS + extras["test"] + extras["classroom"]
-    assert {name.replace("matplotlib-base", "matplotlib") for name in listed} == conda_only | set(wanted)
+    wanted = FLOORS + extras["test"] + extras["classroom"] + extras["model"]
+    as_in_pip = {name.replace("matplotlib-base", "matplotlib").replace("_", "-") for name in listed}
+    assert as_in_pip == conda_only | set(wanted)
 
 
 def test_every_dependency_is_pinned():

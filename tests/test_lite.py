@@ -19,7 +19,7 @@ from jupyter_lab import PANEL, QUIET, expect
 pytestmark = pytest.mark.browser
 
 LITE = Path(os.environ.get("SITE", ROOT / "build/site")).resolve() / "lite"
-NEED_MACHINE_CODE = {"block-sizes", "named-sums", "find-the-race", "own-threads"}
+NEED_MACHINE_CODE = {"block-sizes", "named-sums", "find-the-race", "own-threads", "own-model"}
 OFFERED = {exercise: cells for (_, exercise), cells in EXERCISES.items() if exercise not in NEED_MACHINE_CODE}
 IMPORTS = "import numpy as np, matlab_lib as ml"
 KERNEL = f"{PANEL}.sessionContext.session.kernel"

@@ -1,5 +1,6 @@
 """Measure the figures in docs/performance.md. Name sections to run only those: `make bench ARGS=matmul`."""
 
+import ast
 import io
 import os
 import re
@@ -10,6 +11,7 @@ import sys
 import tarfile
 import tempfile
 import time
+import timeit
 from functools import partial
 from pathlib import Path
 
@@ -267,6 +269,66 @@ def repairs() -> None:
         print(f"profile({kernel.__name__}) at 256 cubed: {seconds(ml.profile, kernel):.1f} s")
 
 
+def definitions(notebook: str, *exercises: str) -> dict:
+    """A notebook's imports, functions and constants, and the whole first solution of these exercises."""
+    import linecache
+
+    import nbformat
+
+    names = {"__name__": "__main__"}
+    waiting = set(exercises)
+    for n, cell in enumerate(nbformat.read(TOOLS.parent / f"notebooks/{notebook}.ipynb", 4).cells):
+        if cell.cell_type != "code":
+            continue
+        file = f"<{notebook} {n}>"
+        linecache.cache[file] = (0, None, cell.source.splitlines(keepends=True), file)
+        body = ast.parse(cell.source).body
+        if "solution" in cell.metadata.get("tags", []) and cell.metadata.exercise in waiting:
+            waiting.remove(cell.metadata.exercise)
+        else:
+            body = [node for node in body if re.match(r"def |import |from |[A-Z]+ = ", ast.unparse(node))]
+        exec(compile(ast.Module(body, []), file, "exec"), names)
+    return names
+
+
+def report_ratio(title: str, ours, theirs, pairs: int = 21) -> None:
+    ours(), theirs()
+    times = [(seconds(ours), seconds(theirs)) for _ in range(pairs)]
+    low, ratio, high = statistics.quantiles([slow / fast for fast, slow in times])
+    fast, slow = (1e3 * statistics.median(each) for each in zip(*times, strict=True))
+    print(f"{title}: {fast:.1f} against {slow:.1f} ms, ratio {ratio:.2f} (quartiles {low:.2f} to {high:.2f})")
+
+
+@threadpool_limits.wrap(limits=1)
+def models() -> None:
+    """The kernels of notebooks 16 to 18 beside NumPy. GPT-2 has its real shapes, and random weights."""
+    bits = definitions("16_fewer_bits", "round-trip", "int8-times-vector")
+    w, x, y = normal(50_257, 768), normal(768), normal(50_257)
+    kernel = ml.compile(bits["int8_times_vector"], check_bounds=False)
+    ours = partial(kernel, *bits["quantise_rows"](w), x, y, *w.shape)
+    report_ratio("int8 times a vector", ours, partial(np.matmul, w, x, out=y))
+
+    book = definitions("18_a_language_model", "own-model")
+    model = book["random_model"](12, 50_257)
+    matrices = book["matrices_of"](model)
+    quantised = {name: book["quantise"](w) for name, w in matrices.items()}
+    ours, theirs = (
+        partial(next, book["generate"](model, given, book[multiply], range(10), 100))
+        for given, multiply in [(quantised, "by_tuned"), (matrices, "by_numpy")]
+    )
+    report_ratio("a token of GPT-2", ours, theirs, pairs=61)
+
+    book = definitions("17_attention")
+    args = book["inputs"](2048, 2048, 64)
+    ours = partial(ml.compile(book["in_lanes"], check_bounds=False), *args)
+    report_ratio("fused attention", ours, partial(book["by_numpy"], *args))
+    scratch = book["scratch_bytes"](ml.trace(book["in_lanes"], *book["inputs"](1, 1, 64)))
+    print(f"  in {scratch:,} bytes of scratch")
+
+    call = partial(ml.compile(kernels.ikj), *(normal(1, 1) for _ in range(3)), 1, 1, 1)
+    print(f"a call through ml.compile: {min(timeit.repeat(call, number=1000)) * 1e3:.1f} microseconds")
+
+
 def grading() -> None:
     """`nbgrader autograde` on right answers, one student after another, with its start-up."""
     import nbformat
@@ -305,7 +367,8 @@ def grading() -> None:
 
 
 if __name__ == "__main__":
-    functions = matmul, start, simulator, ladder, transposes, verbs, shaped, plain_numba, repairs, grading
+    functions = matmul, start, simulator, ladder, transposes, verbs, shaped, plain_numba, repairs
+    functions += models, grading
     sections = {function.__name__: function for function in functions}
     if unknown := set(sys.argv[1:]) - sections.keys():
         sys.exit(f"There is no section {min(unknown)}. Choose from: {', '.join(sections)}.")

@@ -3,10 +3,11 @@
 import argparse
 import importlib.util
 import os
+import re
 import sys
 from pathlib import Path
 
-from ..course.files import write_atomically
+from ..course.files import remove_leftovers, write_atomically
 from .assignments import course_files
 from .problems import SEEDS
 
@@ -69,6 +70,7 @@ def _write_course(folder: Path, seed: int) -> None:
 
 
 def _write_unless_present(path: Path, contents: bytes, seed: int) -> None:
+    remove_leftovers(path.parent, re.escape(path.name))
     if not os.path.lexists(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, contents)

@@ -1,9 +1,10 @@
 """The notebooks' other pictures, as `ml.plots`.
 
-`table` is plain text, `matrices` and `checklist` are made of the shapes in drawing.py, and the rest are
-Matplotlib charts. Each of those hands `chart` a function that draws on a figure.
+`table` is plain text, `matrices`, `bits` and `checklist` are made of the shapes in drawing.py, and the
+rest are Matplotlib charts. Each of those hands `chart` a function that draws on a figure.
 """
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-__all__ = ["addresses", "bars", "checklist", "lines", "matrices", "misses", "roofline", "table"]
+__all__ = ["addresses", "bars", "bits", "checklist", "lines", "matrices", "misses", "roofline", "table"]
 
 MAX_SIDE = 24
 _MEASURED_WIDTH = 11  # characters
@@ -125,6 +126,34 @@ def _default_roles(count: int) -> list[str]:
     if count > 1:
         roles[-1] = "c"
     return roles
+
+
+def bits(rows: Mapping[str, str], *, title: str) -> Picture:
+    """A box for each bit of some floats. Each is given as its sign, exponent and fraction: "0 10000 1001"."""
+    cell, gap, row_height = 18, 10, 46
+    left = 12 + _LABEL_LETTER * max(map(len, rows), default=0)
+    parts = [text(0, 10, title, "bold")]
+    width = _TITLE_LETTER * len(title)
+    for row, (label, pattern) in enumerate(rows.items()):
+        if not re.fullmatch("[01] [01]+ [01]+", pattern):
+            raise ValueError(f"{label} must be three groups of bits, as in '0 10000 1001', not {pattern!r}")
+        sign, exponent, fraction = pattern.split()
+        fields = [
+            (sign, "sign", "frame hit"),
+            (exponent, f"exponent, {len(exponent)} bits", "read scratch"),
+            (fraction, f"fraction, {len(fraction)} bits", "tint hit"),
+        ]
+        x, y = left, 42 + row * row_height
+        parts.append(text(left - 8, y + 14, label, "end"))
+        for digits, name, style in fields:
+            parts.append(text(x + len(digits) * cell / 2, y - 5, name, "mid soft"))
+            parts.append(rect(x, y, len(digits) * cell, cell, style))
+            parts.append(grid(x, y, 1, len(digits), cell, cell, "hit"))
+            parts += [cell_text(x + n * cell, y, cell, cell, digit) for n, digit in enumerate(digits)]
+            x += len(digits) * cell + gap
+        width = max(width, x)
+    summary = "\n".join(f"{label}: {pattern}" for label, pattern in rows.items())
+    return Picture("".join(parts), width, 20 + len(rows) * row_height, f"{title} {summary}", summary)
 
 
 def checklist(

@@ -14,9 +14,9 @@ import nbformat
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
-# The first judge simulates 377 million terms, and the second reads a kernel's assembly. The last two search
-# a whole product for data races, which takes minutes in a browser.
-NEED_MACHINE_CODE = {"block-sizes", "named-sums", "find-the-race", "own-threads"}
+# The first judge simulates 377 million terms, and the second reads a kernel's assembly. The next two search
+# a whole product for data races, which takes minutes in a browser. The last uses ml.compile.
+NEED_MACHINE_CODE = {"block-sizes", "named-sums", "find-the-race", "own-threads", "own-model"}
 
 BACKGROUND = tomllib.loads(Path(__file__).with_name("background.toml").read_text(encoding="utf-8"))
 PAGE = "notebooks/index.html?path="  # with a notebook's name after it, this opens the notebook

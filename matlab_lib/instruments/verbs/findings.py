@@ -37,7 +37,7 @@ _ADVICE = {
     "conflict": "Pad the rows by one line, or pack each tile into scratch (notebook 10).",
     "tlb": "Finish with a few rows at a time, or pack them together (notebook 13).",
     "sharing": "Give each thread lines of its own, or sum in a variable and store it once (notebook 14).",
-    "bandwidth": "Tiles cannot help with that. Store fewer bytes, or do more work with each (notebook 14).",
+    "bandwidth": "Tiles cannot help with that. Store fewer bytes, or do more work with each (notebook 16).",
     "call": "Call it less often, or work it out in lanes, as a polynomial (notebook 2).",
     "scalar": "Put innermost a loop whose turns are independent, or write lanes (notebook 2).",
     "dependency": "Keep several sums going at once (notebook 11).",
