@@ -4,6 +4,7 @@ NB ?= notebooks
 
 VENV := .venv/bin/python
 SITE_ENV := build/site-env
+NVVM := build/nvvm
 SITE_PINS := requirements.txt website/requirements.txt website/lite/requirements.txt
 SITE_TESTS := tests/test_site.py tests/test_lite.py
 PARALLEL := --numprocesses auto --maxprocesses 4
@@ -26,7 +27,7 @@ test test-notebooks test-released: export MATLAB_LIB_TIME_ONCE := 1
 # The tests start Python hundreds of times. Let it keep its bytecode, even in a container that turns that off.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help lab test test-slow test-notebooks test-released test-model test-browser test-elsewhere site test-site refresh lint bench
+.PHONY: help lab test test-slow test-notebooks test-released test-model test-ptx test-browser test-elsewhere site test-site refresh lint bench
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-16s %s\n", $$1, $$2}' Makefile
@@ -48,6 +49,9 @@ test-released: $(READY) ## Run the code of earlier releases' notebooks, with its
 
 test-model: $(READY) ## Run notebook 18 on the real GPT-2, which it downloads (550 MB)
 	$(RUN) -m pytest -q -m model
+
+test-ptx: $(READY) $(NVVM)/ready ## Compile the GPU notebooks' kernels for a real GPU, with none (needs Linux)
+	CUDA_HOME="$(CURDIR)/$(NVVM)/nvidia/cu13" $(RUN) -m pytest -q -m ptx
 
 test-browser: .venv/ready ## Drive the notebooks in real JupyterLab (needs Chromium on PATH, or CHROMIUM=path)
 	$(VENV) -m pytest -q -m browser $(addprefix --ignore ,$(SITE_TESTS))
@@ -86,4 +90,11 @@ $(SITE_ENV)/ready: $(SITE_PINS) pyproject.toml
 	@$(PYTHON) -m venv $(SITE_ENV)
 	@echo "Installing the website's tools into $(SITE_ENV). This happens once."
 	@$(SITE_ENV)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile $(addprefix -r ,$(SITE_PINS)) -e .
+	@touch $@
+
+# NVIDIA's compiler, with links from the names under which Numba looks for its libraries.
+$(NVVM)/ready: | $(READY)
+	@$(RUN) -m pip install --quiet --disable-pip-version-check --no-deps --target $(NVVM) \
+	  nvidia-nvvm==13.5.79 nvidia-cuda-runtime==13.5.76
+	@ln -sfn lib $(NVVM)/nvidia/cu13/lib64 && ln -sfn ../lib $(NVVM)/nvidia/cu13/nvvm/lib64
 	@touch $@

@@ -1,6 +1,6 @@
 """Matrix lab: write a kernel once in plain Python, then check, trace, prove, simulate and race it."""
 
-from . import kernels, simd
+from . import cuda, kernels, simd
 from .cache import TOY_CACHE, Cache
 from .course.catalogue import judge
 from .display import explore, plots, show
@@ -9,6 +9,7 @@ from .instruments.verbs import tasks
 from .instruments.verbs.assembly import assembly
 from .instruments.verbs.check import check
 from .instruments.verbs.compile import compile as compile
+from .instruments.verbs.launch import launch
 from .instruments.verbs.profile import profile
 from .instruments.verbs.prove import prove_bounds
 from .instruments.verbs.race import race
@@ -42,10 +43,12 @@ __all__ = [
     "assembly",
     "check",
     "contract",
+    "cuda",
     "dispatch",
     "explore",
     "judge",
     "kernels",
+    "launch",
     "matmul",
     "measured",
     "operands",

@@ -3,6 +3,7 @@
 An error's facts are fields, so that nothing has to read them back out of its message.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from types import CodeType
 
@@ -126,6 +127,34 @@ class OutOfMemory(KernelError):
         return cls(
             f"{name} was stopped at the memory limit of {limit / 2**30:.3g} GiB. Does a list keep growing?"
         )
+
+
+class NotModelled(KernelError, AttributeError):
+    """A part of CUDA that the model of a GPU lacks. As an AttributeError, it lets `hasattr` work."""
+
+    @classmethod
+    def of(cls, what: str) -> "NotModelled":
+        return cls(f"{what} is not modelled")
+
+
+class LaunchRefused(LimitError, KernelError):
+    """A launch that a real GPU, or its compiler, would refuse."""
+
+
+class TooMuchWork(LimitError, KernelError):
+    """A launch that is past the model's limit, or never ends."""
+
+
+class LaunchFault(KernelError):
+    """A launch in which the model found faults, which are its `findings`."""
+
+    findings: Sequence[object] = ()
+
+    @classmethod
+    def of(cls, findings: Sequence[object]) -> "LaunchFault":
+        error = cls("\n".join(map(str, findings[:2])))
+        error.findings = findings
+        return error
 
 
 def error_in_words(error: BaseException) -> str:

@@ -57,6 +57,7 @@ def typed(text, old="", new="", **names):
     file = cell_name(text)
     linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
     names.update(np=np, math=math, ml=ml, simd=ml.simd)
+    names.setdefault("cuda", ml.cuda)
     exec(compile(text, file, "exec"), names)
     return names["kernel"]
 

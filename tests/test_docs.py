@@ -29,7 +29,9 @@ def test_every_public_name_is_in_the_api():
     spans = re.findall(r"`([^`]+)`", PAGES[ROOT / "docs/api.md"])
     listed = {re.match(r"(?:ml\.|plots\.|\.)?(\w*)", span)[1] for span in spans}
     listed |= {span.partition(".")[0] for span in spans}
-    names = ml.__all__ + ml.kernels.__all__ + ml.plots.__all__ + ml.simd.__all__
+    names = (
+        ml.__all__ + ml.kernels.__all__ + ml.plots.__all__ + ml.simd.__all__ + ml.cuda.__all__ + ["compile"]
+    )
     assert [name for name in names if name not in listed] == []
 
 

@@ -43,7 +43,7 @@ def test_each_notebook_is_sound(path):
 
 
 def test_the_map_links_to_every_notebook():
-    assert len(NOTEBOOKS) == 19
+    assert len(NOTEBOOKS) == 21
     assert all(f"({path.name})" in NOTEBOOKS[0].read_text(encoding="utf-8") for path in NOTEBOOKS[1:])
 
 

@@ -329,6 +329,23 @@ def models() -> None:
     print(f"a call through ml.compile: {min(timeit.repeat(call, number=1000)) * 1e3:.1f} microseconds")
 
 
+def launching(kernel, T: int):
+    def product(A, B, C):
+        kernel[((C.shape[1] + T - 1) // T, (C.shape[0] + T - 1) // T), (T, T)](A, B, C)
+
+    return product
+
+
+def gpu() -> None:
+    """The model of a GPU, on notebook 20's tiled product."""
+    book = definitions("20_gpu_tiles")
+    for T in 16, 32:
+        kernel, blocks = book["tiled"](T), 64 // T
+        took = seconds(ml.launch, kernel, (blocks, blocks), (T, T), *book["ones"](64, 64, 64))
+        checked = seconds(ml.check, launching(kernel, T))
+        print(f"tiles of {T}: a launch at 64 cubed {took:.1f} s, check {checked:.1f} s")
+
+
 def grading() -> None:
     """`nbgrader autograde` on right answers, one student after another, with its start-up."""
     import nbformat
@@ -368,7 +385,7 @@ def grading() -> None:
 
 if __name__ == "__main__":
     functions = matmul, start, simulator, ladder, transposes, verbs, shaped, plain_numba, repairs
-    functions += models, grading
+    functions += models, gpu, grading
     sections = {function.__name__: function for function in functions}
     if unknown := set(sys.argv[1:]) - sections.keys():
         sys.exit(f"There is no section {min(unknown)}. Choose from: {', '.join(sections)}.")

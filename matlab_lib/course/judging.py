@@ -14,11 +14,11 @@ import numpy as np
 
 from ..instruments.analysis import source
 from ..instruments.engines import call_guarded
-from ..instruments.verbs.check import check
+from ..instruments.verbs.check import check, traced_at
 from ..instruments.verbs.checking.report import Report
 from ..instruments.verbs.task import Task
 from ..kernels.naming import Kernel, name_of
-from .own_work import delegation_in
+from .own_work import delegates_in_code, delegation_in
 
 Judge = Callable[..., Report | str]
 # A further test of a kernel that gives right answers. It returns its evidence, or raises NotYet.
@@ -51,6 +51,22 @@ def kernel_judge(task: Task, *requirements: Requirement) -> Callable[[Kernel], R
             _, *details = report.text.splitlines()  # without check's own heading
             return replace(report, passed=False, text="\n".join([heading, *details, *evidence, str(unmet)]))
         return replace(report, text="\n".join([report.text, *evidence]))
+
+    return judge
+
+
+def gpu_judge(task: Task) -> Callable[[Kernel], Report]:
+    """A judge for an ordinary function, which must pass `check` by launching GPU kernels."""
+
+    def judge(function: Kernel) -> Report:
+        if callable(function) and (delegate := next(delegates_in_code(function), "")):
+            raise NotYet(f"{name_of(function)} hands the work to {delegate}")
+        report = check(function, task=task)
+        if report and not report.counts:  # a budget would have seen to this
+            run = traced_at(function, task, task.shapes[0])
+            if not all(access.is_write for access in run.accesses):
+                raise NotYet(f"{name_of(function)} reads the inputs itself. Leave that to a GPU kernel.")
+        return report
 
     return judge
 

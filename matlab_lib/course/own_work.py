@@ -23,7 +23,7 @@ from ..kernels.naming import Kernel, name_of
 _IN_NUMPY = {"matmul", "dot", "vdot", "inner", "einsum", "tensordot", "matvec", "vecmat", "vecdot", "linalg"}
 _IN_LIBRARY = {"kernels", "tasks", "contract", "reference", "trace", "dispatch"}
 _BANNED_NAMES = _IN_NUMPY | _IN_LIBRARY
-_ALLOWED_MODULES = ("matlab_lib.simd", "matlab_lib.parallel", "matlab_lib.machine", "matlab_lib.cache")
+_ALLOWED_MODULES = [f"matlab_lib.{name}" for name in ("simd", "parallel", "cuda", "machine", "cache")]
 _KERNELS_FOLDER = Path(kernels.__file__).parent
 _ADVICE = "This exercise is for your own loops, on single elements or with the simd words."
 

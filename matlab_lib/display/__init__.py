@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from ..cache import Cache
 from ..instruments import interrupts
 from ..instruments.probes.trace import Trace
+from ..instruments.verbs.launch import Launch
 from . import plots
 from .chart import Chart
 from .profile import profile_as_html, profile_as_text
@@ -39,7 +40,7 @@ __all__ = [
 
 
 def show(
-    trace: Trace | Sequence[Trace] | Mapping[str, Trace],
+    trace: Trace | Sequence[Trace] | Mapping[str, Trace] | Launch,
     *,
     cache: Cache | None = None,
     at: int | None = None,
@@ -49,10 +50,15 @@ def show(
 
     `at` is the number of operations done when it opens (-1 is all of them), and `step` names the loop
     variable that the step buttons start with.
+
+    Given what `ml.launch` returns, it plays that one request at a time. `step` is then "warp" or "block".
     """
     with interrupts.deferred():
+        from .launch_player import LaunchPlayer
         from .player import Player
 
+    if isinstance(trace, Launch):
+        return LaunchPlayer(trace, cache, at, step)
     return Player(trace, cache, at, step)
 
 

@@ -7,6 +7,7 @@ Each word becomes a CSS class with the prefix "ml-", which drawing.css or the pa
 import base64
 import re
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from html import escape
@@ -187,7 +188,7 @@ def paragraph(top: float, width: float, content: str, style: str = "") -> tuple[
     return drawn, top + TEXT_HEIGHT * len(lines)
 
 
-def path(segments: list[Box], style: str) -> str:
+def path(segments: Sequence[Box], style: str) -> str:
     """Straight segments, each (x, y, dx, dy)."""
     steps = "".join(f"M{_px(x)} {_px(y)}l{_px(dx)} {_px(dy)}" for x, y, dx, dy in segments)
     return f'<path class="{_classes(style)}" d="{steps}"/>'

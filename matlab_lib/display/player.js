@@ -3,7 +3,10 @@
 
 const PANE_GAP = 24;
 
+const KEYS = "Keys: space plays, ← → step, ↑ ↓ choose the step, + − speed, Home, End, ";
+
 function legend({ runs, stall }) {
+  if (runs[0].requests) return html("div", "help", {}, `${KEYS}Esc leaves.`); // its picture has labels
   const key = (style, words) =>
     html("span", "", {}, svg("svg", "", { viewBox: "0 0 11 11" }, rect([0, 0, 11, 11], style)), words);
   const has = (test) => runs.some((run) => run.statements.some(test));
@@ -18,7 +21,7 @@ function legend({ runs, stall }) {
   ];
   const missCost = isCached ? `, and a miss ${stall} more` : "";
   const clock = runs.length > 1 ? `An operation takes one tick${missCost}. ` : "";
-  const keyboard = `Keys: space plays, ← → step, ↑ ↓ choose the step, + − speed, Home, End, ${isCached ? "M next miss, " : ""}Esc leaves.`;
+  const keyboard = `${KEYS}${isCached ? "M next miss, " : ""}Esc leaves.`;
   return html("div", "help", {}, ...keys.filter(Boolean), html("div", "", {}, clock + keyboard));
 }
 
@@ -38,13 +41,13 @@ class Player {
   constructor(show) {
     Object.assign(this, { show, units: show.units, end: show.end, tick: show.tick });
     this.isPaired = show.runs.length > 1;
-    this.panes = show.runs.map((_, n) => new Pane(show, n));
+    this.panes = show.runs.map((run, n) => (run.requests ? new WarpPane(run) : new Pane(show, n)));
     this.misses = show.misses.flat().sort((x, y) => x - y);
     this.build();
     this.setUnit(show.unit);
     // A pair starts at a speed that takes about 30 seconds, and one run about 60, at 2 to 16 steps a second.
     const rate = this.isPaired ? this.end / 30 : Math.min(16, Math.max(2, this.stops.length / 60));
-    this.setSpeed(Math.round(Math.log2(rate)));
+    this.setSpeed(show.runs[0].requests ? 0 : Math.round(Math.log2(rate))); // a request takes time to read
     // Fitting changes heights. Done inside the observer's callback, that raises a "ResizeObserver loop" error.
     this.observer = new ResizeObserver(() => requestAnimationFrame(() => this.fit()));
     this.observer.observe(this.stage);
@@ -64,7 +67,7 @@ class Player {
     this.play = button("play", "Play", "Play or pause", actions[" "]);
     this.missButton = button("next-miss", "Next miss", "Jump to the next miss", nextMiss);
     this.unitButtons = this.units.map(({ name }, n) => button("unit", name,
-      n ? `Step by one turn of the ${name} loop` : "Step by one operation", () => this.setUnit(n)));
+      n && !this.show.runs[0].requests ? `Step by one turn of the ${name} loop` : `Step by one ${name}`, () => this.setUnit(n)));
     this.scrubber = slider("scrubber", "Position", this.end, (tick) => this.jump(tick));
     this.speed = slider("speed", "Speed", 15, (power) => this.setSpeed(power));
     this.where = html("span", "position");
@@ -127,7 +130,7 @@ class Player {
 
   seek(tick) {
     this.tick = this.scrubber.value = Math.min(tick, this.end);
-    this.where.textContent = `${this.isPaired ? "tick" : "operation"} ${count(this.tick)} of ${count(this.end)}`;
+    this.where.textContent = `${this.isPaired ? "tick" : this.units[0].name} ${count(this.tick)} of ${count(this.end)}`;
     this.missButton.setAttribute("aria-disabled", !this.comingMiss); // a disabled button would drop the focus
     const step = { began: this.after(-1), isWhole: this.stops[countBelow(this.stops, this.tick)] === this.tick };
     for (const pane of this.panes) pane.draw(this.tick, step);

@@ -25,7 +25,7 @@ from .still import draw_still, outside_a_notebook
 from .timeline import StepUnit, last_tick, miss_ticks, opening_tick, still_tick, units_of
 
 # A widget is sent as one module, so these are joined, and each may use the names of those before it.
-JAVASCRIPT_FILES = ("shapes.js", "replay.js", "marks.js", "pane.js", "keys.js", "player.js")
+JAVASCRIPT_FILES = ("shapes.js", "replay.js", "marks.js", "pane.js", "warp_pane.js", "keys.js", "player.js")
 
 MimeBundle = tuple[dict[str, object], dict[str, object]]  # an output by MIME type, and its metadata
 
@@ -131,7 +131,9 @@ def _labelled_traces(traces: object) -> list[tuple[str, Trace]]:
 
 def _checked_trace(trace: object) -> Trace:
     if not isinstance(trace, Trace):
-        raise TypeError(f"show plays what ml.trace(kernel, ...) returns, not a {type(trace).__name__}")
+        raise TypeError(
+            f"show plays what ml.trace(kernel, ...) returns, or one launch, not a {type(trace).__name__}"
+        )
     return trace
 
 

@@ -34,6 +34,16 @@ PRINTED_LINES = 10  # of what a kernel prints during a check
 
 RACED_ELEMENTS = 3 * 4096**2  # which also holds a product of any shape to 4096**3 terms
 
+# A GPU's own limits, and then the model's. A step is an access, or an iteration of a loop.
+BLOCK_THREADS = 1024
+SHARED_BYTES = 48 * 1024
+LAUNCH_THREADS = 2**18
+LAUNCH_ELEMENTS = 2**21
+LAUNCH_STEPS = 4_000_000
+THREAD_STEPS = 300_000  # between two barriers
+STEPS_OF_A_THREAD = 8  # which starting one costs
+DRAWN_REQUESTS = 400
+
 REGISTERS = 100  # more values than this, held outside the buffers at one time, are memory
 REGISTER_LANES = 16  # so many lanes of a vector count as one value
 MADE_AXES = 4  # an array that a kernel makes with more axes is left to NumPy, and not counted

@@ -14,8 +14,11 @@ import numpy as np
 from ...kernels.naming import Kernel, name_of
 from ...parallel import is_prange
 from .copies import CompiledFunction, Copier, is_jitted, undecorated
+from .gpu_names import is_for_a_gpu, is_gpu_function
 from .memory import SHAPED_MAKERS
 from .uses import Uses, uses_of
+
+_FOR_A_GPU_KERNEL = "Give it to ml.launch, or give ml.check an ordinary function that launches it"
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +47,11 @@ class Program:
     def is_gufunc(self) -> bool:
         """Whether it is a generalised ufunc, such as `numba.guvectorize` makes."""
         return isinstance(self.kernel, np.ufunc) or type(self.kernel).__name__ == "GUFunc"
+
+    @property
+    def launches_kernels(self) -> bool:
+        """Whether it is an ordinary function that has a GPU do its work."""
+        return any(map(is_for_a_gpu, self.named_values))
 
     @property
     def names(self) -> set[str]:
@@ -116,13 +124,15 @@ def analyse(kernel: Kernel) -> Program:
         raise TypeError(f"a kernel is a function, but this is a {type(kernel).__name__}")
     if isinstance(kernel, CompiledFunction):
         kernel = kernel.py_func
+    if is_gpu_function(kernel):
+        raise TypeError(f"{name_of(kernel)} is a GPU kernel. {_FOR_A_GPU_KERNEL}")
 
     # Copying a kernel visits each helper, and each value that they name. Only the visit is wanted here.
     named_values: list[object] = []
 
     def remember(_name: str, value: object) -> object:
         named_values.append(value)
-        return value
+        return None if is_gpu_function(value) else value  # which is no helper, so it is not entered
 
     copier = Copier(remember, detached=True)
     copier.kernel(kernel)

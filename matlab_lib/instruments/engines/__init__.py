@@ -1,6 +1,6 @@
 """The front door of the engines. Code outside this folder uses these names, and no file behind them.
 
-There are two engines: `python/` interprets a kernel, and `native/` compiles it. A verb uses them like this:
+`python/` interprets a kernel, `native/` compiles it, and `gpu/` models a GPU. A verb uses the first two so:
 
     program = analyse(kernel)
     arguments = engines.bind_arguments(program, args).arguments()
@@ -10,6 +10,7 @@ There are two engines: `python/` interprets a kernel, and `native/` compiles it.
 from .binding import bind, bind_arguments, compile_in_process
 from .calling import called_by_reader
 from .for_products import CheckedProduct, compile_unchecked
+from .gpu import Fault, LaunchRecord, Request, Storage, launch_or_raise, run_launch, watching_launches
 from .native import (
     ROUNDS,
     Instruction,
@@ -35,9 +36,11 @@ __all__ = [
     "CheckedProduct",
     "Compiled",
     "CompiledOrPython",
+    "Fault",
     "InPython",
     "Instruction",
     "Iteration",
+    "LaunchRecord",
     "LeftOut",
     "LineCounts",
     "MachineCode",
@@ -45,9 +48,11 @@ __all__ = [
     "Outcome",
     "Plan",
     "Probe",
+    "Request",
     "Runner",
     "Shortcut",
     "Stop",
+    "Storage",
     "Tally",
     "bind",
     "bind_arguments",
@@ -55,12 +60,15 @@ __all__ = [
     "called_by_reader",
     "compile_in_process",
     "compile_unchecked",
+    "launch_or_raise",
     "machine_code",
     "on_threads",
     "plain",
     "raise_dry_run_error",
     "run",
+    "run_launch",
     "run_or_explain",
     "summarise_left_out",
     "time_runners",
+    "watching_launches",
 ]

@@ -26,7 +26,8 @@ def bind(program: Program, job: Job) -> Binding:
     """It raises TypeError if the kernel's parameters fit no form."""
     bindings = fitting_forms(program, job)
     first = bindings[0]
-    if program.uses.is_complete or first.is_shaped or not _fails_at_once(program, first):
+    is_known = program.uses.is_complete and not program.launches_kernels  # their source is not read
+    if is_known or first.is_shaped or not _fails_at_once(program, first):
         return first
     shaped = next(binding for binding in [*bindings, replace(first, is_shaped=True)] if binding.is_shaped)
     return first if _fails_at_once(program, shaped) else shaped

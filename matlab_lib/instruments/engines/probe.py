@@ -39,6 +39,15 @@ _GAPS = {
         "everything, because this line needs a real NumPy array",
         "Index the buffers, or use the simd words.",
     ),
+    "wide": (
+        "the bank conflicts of elements that are wider than a bank's 4 bytes",
+        "Make the shared array of float32.",
+    ),
+    "stopped": ("the rest of the launch, which stopped at that fault", "Mend it, and launch again."),
+    "host": (
+        "the work that is done outside a GPU kernel",
+        "Launch kernels for all of it. The function itself should only pass the arrays on.",
+    ),
     "view": (
         "the laying out of the result in reading order, since it is returned as a view",
         "Make the result with np.zeros, fill it in, and return it as it is.",

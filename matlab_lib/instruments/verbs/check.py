@@ -14,8 +14,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...errors import NoCompiler, OutOfMemory, TooManySteps, WorkerCrashed
-from ...kernels.naming import Kernel
+from ...kernels.naming import Kernel, name_of
 from .. import engines
+from ..analysis.gpu_names import is_gpu_function
 from ..analysis.program import analyse
 from ..probes.trace import Trace
 from ..probes.write_tracker import WriteTracker
@@ -26,11 +27,16 @@ from .checking.budgets import count_budgets
 from .checking.checker import Checker, Trial
 from .checking.diagnosis import likely_cause
 from .checking.no_verdict import THREAD_ID, reason_for_no_verdict
+from .checking.on_gpu import affordable
 from .checking.report import Report
 from .task import Sizes, Task
 from .trace import traced
 
 _HIDDEN_PRANGE = "It imports prange inside a function, where it cannot be followed. Import it outside."
+_NEEDS_A_LAUNCH = (
+    "{0} is a GPU kernel, and its grid is a part of the answer. Give check an ordinary\n"
+    "function that takes the arrays and launches it, with {0}[grid, block](...)."
+)
 
 
 @engines.called_by_reader
@@ -46,6 +52,8 @@ def check(kernel: Kernel, *, task: Task | None = None, dtype: DTypeLike = np.flo
 @np.errstate(all="ignore")  # a wrong kernel may well make infinities and NaNs
 def run_check(kernel: Kernel, task: Task, *, is_task_assumed: bool = False) -> tuple[Report, Checker | None]:
     """The report, and the checker that made it, unless the kernel's parameters do not fit the task."""
+    if is_gpu_function(kernel):
+        return Report(False, _NEEDS_A_LAUNCH.format(name_of(kernel))), None
     try:
         checker = checker_for(kernel, task)
     except (TypeError, ValueError) as error:
@@ -63,7 +71,8 @@ def run_check(kernel: Kernel, task: Task, *, is_task_assumed: bool = False) -> t
         else:
             verdict = _explained(checker, trial)
         is_endless = isinstance(trial.error, TooManySteps | OutOfMemory | WorkerCrashed)
-        if is_task_assumed and not is_endless and (hint := _other_task_hint(kernel)):
+        is_slow = is_endless or checker.program.launches_kernels
+        if is_task_assumed and not is_slow and (hint := _other_task_hint(kernel)):
             verdict = replace(verdict, text=f"{verdict.text}\n{hint}")
         return verdict, checker
     if not checker.program.is_parallel and any(map(_imports_prange, checker.program.codes)):
@@ -76,7 +85,8 @@ def run_check(kernel: Kernel, task: Task, *, is_task_assumed: bool = False) -> t
 
 
 def checker_for(kernel: Kernel, task: Task) -> Checker:
-    return Checker(analyse(kernel), task)
+    program = analyse(kernel)
+    return Checker(program, affordable(task) if program.launches_kernels else task)
 
 
 def _might_have_finished(checker: Checker, trial: Trial) -> bool:
@@ -89,7 +99,8 @@ def _might_have_finished(checker: Checker, trial: Trial) -> bool:
 
 def _explained(checker: Checker, trial: Trial) -> Report:
     """The report on a failure. Wrong values are first made again, to see which source line wrote them."""
-    if not trial.writes and not trial.error and checker.can_explain(trial.case.sizes):
+    can_follow = checker.can_explain(trial.case.sizes) and not checker.program.launches_kernels
+    if not trial.writes and not trial.error and can_follow:
         again = checker.in_python(trial.case, WriteTracker())
         if again.failed:
             trial = again

@@ -180,10 +180,13 @@ class Task:
         misses: int | None = None,
         cache: Cache | None = None,
         scratch: int | None = None,
+        sectors: int | None = None,
+        bank_conflicts: int | None = None,
     ) -> "Task":
         """The same task, with the further demand that a run at `sizes` stays within these counts.
 
         `scratch` is the bytes of all the arrays that the kernel makes, apart from a result that it returns.
+        The last two are over all its launches on a GPU, and `sectors` are those loaded and those stored.
         """
         sizes = checked_sizes(self, sizes)
         if self.work(sizes) > limits.TRACED_TERMS:
@@ -199,6 +202,8 @@ class Task:
             "loads": loads,
             "misses": misses,
             "scratch": scratch,
+            "sectors": sectors,
+            "bank_conflicts": bank_conflicts,
         }
         cache = None if misses is None else checked_cache(cache)
         budgets = [

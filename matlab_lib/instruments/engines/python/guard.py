@@ -8,7 +8,8 @@ import dis
 import gc
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from sys import getrefcount
 from time import monotonic
@@ -194,6 +195,17 @@ def call_guarded(call: Callable[[], Result], name: str, max_lines: int, seconds:
     """What `call` returns, if it ends within these limits and that on memory. Its accesses go unchecked."""
     state = RunState(probe=None, argument_names=[], output=None, rules=TypeRules())
     return Guard(name, max_lines, seconds, state).call(call)
+
+
+@contextmanager
+def untraced() -> Iterator[None]:
+    """For work that keeps its own limits, and that a Guard around it would only slow down."""
+    tracer = sys.gettrace()
+    _set_trace(None)
+    try:
+        yield
+    finally:
+        _set_trace(tracer)
 
 
 def _set_trace(function: Callable[..., Any] | None) -> None:

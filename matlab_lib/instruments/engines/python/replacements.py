@@ -18,6 +18,7 @@ from ....errors import KernelError, Place
 from ....inputs import require_within
 from ....parallel import MODELLED_THREADS, is_prange
 from ...analysis import source
+from ...analysis.gpu_names import as_modelled, is_numbas_cuda
 from ...analysis.limits import MADE_AXES, PRINTED_LINES
 from ...analysis.memory import ARRAY_MAKERS, blank_value, is_by_columns
 from ..probe import Iteration, Probe, Stop
@@ -39,6 +40,8 @@ def substitute(name: str, value: object) -> object:
         return _refusing(name)
     if is_prange(value):
         return _prange
+    if is_numbas_cuda(value):
+        return as_modelled(value)
     if current_run.get().tracks_data:
         if isinstance(value, BuiltinFunctionType) and value.__module__ == "math":
             return _tracking_math(value)

@@ -1,5 +1,6 @@
 """Counts what a right kernel spends of each of its task's budgets."""
 
+import functools
 import io
 from collections import Counter
 from collections.abc import Iterable
@@ -12,7 +13,9 @@ from ...analysis.memory import Memory
 from ...engines import LeftOut
 from ...probes.cache import CacheModel
 from ...probes.recorder import Recorder
+from ...probes.write_tracker import WriteTracker
 from ..cases import case_of
+from ..launch import launch_of
 from ..task import Budget, Sizes, sizes_in_words
 from .checker import Checker
 
@@ -50,14 +53,33 @@ class _CountedRun:
 
 def count_budgets(checker: Checker) -> list[tuple[Count, str]]:
     """A count and a sentence for each budget. Those that can share a run do."""
-    runs: dict[tuple[Sizes, Cache | None], _CountedRun | Exception] = {}
+    counted_run = functools.cache(functools.partial(_counted_run, checker))
+    counted_launches = functools.cache(functools.partial(_counted_launches, checker))
     results = []
     for budget in checker.task.budgets:
-        cache = budget.cache if budget.what == "misses" else None
-        if (budget.sizes, cache) not in runs:
-            runs[budget.sizes, cache] = _counted_run(checker, budget.sizes, cache)
-        results.append(_spending(checker, budget, runs[budget.sizes, cache]))
+        if budget.what in ("sectors", "bank_conflicts"):
+            run = counted_launches(budget.sizes)
+        else:
+            run = counted_run(budget.sizes, budget.cache if budget.what == "misses" else None)
+        results.append(_spending(checker, budget, run))
     return results
+
+
+def _counted_launches(checker: Checker, sizes: Sizes) -> _CountedRun | Exception:
+    """The count is incomplete if the function launches nothing, or reads the inputs itself."""
+    host = WriteTracker()
+    with engines.watching_launches() as records:
+        trial = checker.in_python(case_of(checker.task, sizes), host)
+    if trial.error:
+        return trial.error
+    launches = list(map(launch_of, records))
+    loaded = sum(launch.load_sectors for launch in launches)
+    stored = sum(launch.store_sectors for launch in launches)
+    spent = {"sectors": loaded + stored, "bank_conflicts": sum(each.bank_conflicts for each in launches)}
+    left_out = [gap for launch in launches for gap in launch.left_out]
+    if host.has_read or not launches:
+        left_out.append(LeftOut("host", None))
+    return _CountedRun(spent, {"sectors": f"{loaded:,} loaded, {stored:,} stored"}, tuple(left_out), False)
 
 
 def _counted_run(checker: Checker, sizes: Sizes, cache: Cache | None) -> _CountedRun | Exception:
@@ -117,7 +139,7 @@ def _spending(checker: Checker, budget: Budget, run: _CountedRun | Exception) ->
     if isinstance(run, Exception):
         return Count(budget.what, budget.sizes, None, budget.most), f"{label} could not be counted: {run}"
 
-    left_out = run.left_out
+    left_out = tuple(gap for gap in run.left_out if gap.kind != "wide" or budget.what == "bank_conflicts")
     is_about_memory = not budget.what.endswith("multiplies")
     if is_about_memory and run.returns_a_view and not left_out:
         left_out = (LeftOut("view", None),)

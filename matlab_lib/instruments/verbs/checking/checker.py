@@ -124,6 +124,9 @@ class Checker:
     def first_failure(self) -> Trial | None:
         """None if it is right on every shape tried, or if the search ended early with a `race_warning`."""
         task = self.task
+        if self.program.launches_kernels:
+            trials = (self._failure_at(sizes, is_compiled=False) for sizes in task.shapes)
+            return next(filter(None, trials), None)
         large = [sizes for sizes in task.shapes if not is_small(task, sizes)]
         is_worth_compiling = sum(map(task.work, large)) > _WORTH_COMPILING
         for sizes in task.shapes:
@@ -158,7 +161,9 @@ class Checker:
 
     def _cases(self, sizes: Sizes, is_compiled: bool) -> Iterator[Case]:
         """The cheaper a shape is to run, the more kinds of number it gets."""
-        if is_small(self.task, sizes):
+        if self.program.launches_kernels:  # where even a small shape takes a whole block of threads
+            kinds = [Numbers.WHOLE if is_small(self.task, sizes) else Numbers.FRACTIONS]
+        elif is_small(self.task, sizes):
             kinds = [Numbers.WHOLE, Numbers.FRACTIONS, Numbers.SPREAD]
         elif is_compiled and self.task.work(sizes) < _SECOND_CASE_WORK:
             kinds = [Numbers.FRACTIONS, Numbers.SPREAD]
@@ -246,7 +251,8 @@ class Checker:
 
     def quickly(self, case: Case) -> Trial:
         """In whichever engine is quicker, for a search in which only the outcome matters."""
-        if self.compile_error or self.task.work(case.sizes) < _WORTH_COMPILING:
+        is_small_job = self.task.work(case.sizes) < _WORTH_COMPILING
+        if self.compile_error or self.program.launches_kernels or is_small_job:
             return self.in_python(case)
         trial = self.in_machine_code(case)
         return self.in_python(case) if isinstance(trial.error, CompileError | WorkerCrashed) else trial

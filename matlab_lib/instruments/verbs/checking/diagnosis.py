@@ -18,13 +18,23 @@ from itertools import permutations
 import numpy as np
 
 from ....elements import is_integer
-from ....errors import BoundsError, KernelError, LimitError, OutOfMemory, ShapeError, TooManySteps
+from ....errors import (
+    BoundsError,
+    KernelError,
+    LimitError,
+    OutOfMemory,
+    ShapeError,
+    TooManySteps,
+    TooMuchWork,
+)
+from ... import engines
 from ...analysis import limits, source
 from ...probes.write_tracker import WriteTracker
 from ..cases import FEWEST_BITS, Case, Numbers, case_of, is_small
 from ..task import Formula, Sizes, Task, checked_sizes
 from .checker import Checker, Trial
 from .mistakes import NEVER_WRITTEN, NoAnswer, clues, ruled_out, written
+from .on_gpu import grid_mistake
 
 STILL_A_STARTER = "still a starter"
 ROUNDING = (
@@ -42,7 +52,10 @@ def likely_cause(checker: Checker, failure: Trial) -> str:
     if isinstance(failure.error, OutOfMemory):  # which would be slow to bring about again
         return ""
     finders = [_left_in_stub, _parameter_order, _repeated_rows, _blank_memory, _uncleared_output]
-    for finder in *finders, _from_symptoms, _from_results, _wrapping, _mixed_indices:
+    finders += [_from_symptoms, _from_results, _wrapping, _mixed_indices]
+    if checker.program.launches_kernels:  # the rest need to follow its reads and writes
+        finders = [_from_launches, _from_symptoms]
+    for finder in finders:
         with suppress(NoAnswer, ShapeError, LimitError):  # the task does not cover what this finder tries
             if cause := finder(checker, failure):
                 return cause
@@ -226,6 +239,26 @@ def _mixed_indices(checker: Checker, failure: Trial) -> str:
         return ""
     why = f"Line {shaped.line} of {shaped.function} needs matrices" if shaped else "It takes no sizes"
     return f"{why}, so no array comes flat. On line {flat.line}, one index picks a whole row. Write two."
+
+
+def _from_launches(checker: Checker, failure: Trial) -> str:
+    if isinstance(failure.error, TooMuchWork):
+        return ""
+    with engines.watching_launches() as launches:
+        checker.in_python(failure.case)
+    if launches and not failure.error and not any(record.counts for record in launches):
+        return "Its kernel reads and writes nothing yet."
+    if sentence := grid_mistake(checker, failure):
+        return sentence
+    if failure.error or failure.changed_input:
+        return ""
+    if np.isnan(failure.actual).any() and "device_array" in " ".join(checker.program.names):
+        return "cuda.device_array does not clear its memory. Is every element written before it is read?"
+    shapes = {*_small_shapes(checker), failure.case.sizes}
+    trials = [
+        checker.in_python(case_of(checker.task, sizes)) for sizes in sorted(shapes, key=lambda s: s[::-1])
+    ]
+    return "" if any(trial.error for trial in trials) else _common_clue(checker, trials)
 
 
 def _from_symptoms(checker: Checker, failure: Trial) -> str:

@@ -7,9 +7,10 @@ from types import CodeType, FunctionType
 
 import numpy as np
 
-from ....errors import DataRace, KernelError, Place, error_in_words
+from ....errors import DataRace, KernelError, NotModelled, Place, TooMuchWork, error_in_words
 from ...analysis import source
 from ...analysis.program import Program
+from ..task import sizes_in_words
 from .checker import Checker, Trial
 
 _REDUCTIONS = (ast.Add, ast.Sub, ast.Mult, ast.Div)
@@ -29,6 +30,9 @@ def reason_for_no_verdict(checker: Checker, failure: Trial) -> str:
     """It is "" if the failure stands."""
     if isinstance(failure.error, DataRace):
         return _unproved_race(checker.program, failure.error)
+    is_past_the_model = isinstance(failure.error, TooMuchWork) and checker.passed  # or else it is endless
+    if is_past_the_model or isinstance(failure.error, NotModelled):
+        return f"At {sizes_in_words(checker.task, failure.case.sizes)}: {failure.error}"
     return _own_objects(checker, failure)
 
 

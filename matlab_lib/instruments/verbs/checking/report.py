@@ -7,7 +7,7 @@ import numpy as np
 
 from .... import lazy
 from ....elements import FLOAT32
-from ....errors import BoundsError, KernelError, NoCompiler, PlacedError, error_in_words
+from ....errors import BoundsError, KernelError, NoCompiler, PlacedError, counted, error_in_words
 from ...analysis import limits, source
 from ...engines import summarise_left_out
 from ..task import Sizes, sizes_in_words
@@ -53,7 +53,13 @@ def right(checker: Checker, spending: list[tuple[Count, str]]) -> Report:
     lines += [sentence for _, sentence in spending]
     lines += summarise_left_out([gap for count in counts for gap in count.left_out])
     lines += _why_in_python(checker)
-    if checker.task.has_integers and not checker.compile_error and not checker.can_explain(checker.passed[0]):
+    if checker.program.launches_kernels:
+        lines += textwrap.wrap(
+            f"The model of a GPU can afford {_listed(checker, checker.passed)}.", _WRAP_COLUMNS
+        )
+    elif (
+        checker.task.has_integers and not checker.compile_error and not checker.can_explain(checker.passed[0])
+    ):
         lines.append("No shape was small enough to run in Python too, where narrow integers wrap round.")
     passed = all(count.is_met for count in counts)
     return Report(passed, "\n".join(lines), shapes=len(checker.passed), counts=counts)
@@ -61,6 +67,8 @@ def right(checker: Checker, spending: list[tuple[Count, str]]) -> Report:
 
 def _shapes_passed(checker: Checker) -> str:
     total = len(checker.task.shapes)
+    if checker.program.launches_kernels:
+        return counted(total, "shape")
     if len(checker.passed) < total:
         return f"{len(checker.passed)} of {total} shapes"
     return f"all {total} shapes" if total > 1 else "the one shape"
@@ -76,13 +84,16 @@ def _why_in_python(checker: Checker) -> list[str]:
         return [f"It ran as Python{rest}:", f"  {checker.compile_error}"]
     if not missed:
         return []
-    names = "x".join(checker.task.sizes.split())
-    values = ", ".join("x".join(map(str, sizes)) for sizes in missed)
     text = (
         "There is no compiler here, and plain Python is too slow for the largest shapes. "
-        f"It was not tried at {names} = {values}. To try those, install the course on your computer."
+        f"It was not tried at {_listed(checker, missed)}. To try those, install the course on your computer."
     )
     return textwrap.wrap(text, _WRAP_COLUMNS)
+
+
+def _listed(checker: Checker, shapes: list[Sizes]) -> str:
+    names = "x".join(checker.task.sizes.split())
+    return f"{names} = " + ", ".join("x".join(map(str, sizes)) for sizes in shapes)
 
 
 def may_race(checker: Checker, warning: str) -> Report:

@@ -1,0 +1,71 @@
+"""What `check` does differently for a function that launches GPU kernels: fewer shapes, and the grid."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+
+from ... import engines
+from ..cases import case_of
+from ..task import Sizes, Task
+from .checker import Checker, Trial
+
+_TILE = 32  # the widest square block
+# The most work in a shape, with its sizes rounded up to whole tiles. A launch pays for those, however ragged.
+_MOST_WORK = 8 * _TILE**3
+_MOST_WORK_WITH_TWO_SIZES = 12 * _TILE**2  # where there are far more threads for the same work
+_MOST_WAYS = 10  # of being cut into tiles
+_SHAPES_WITHIN_ONE_TILE = 4
+
+Regrid = Callable[[tuple[int, ...]], tuple[int, ...]]
+_GRID_MISTAKES: dict[str, Regrid] = {
+    "The grid is swapped. It is right with the first two of its sizes exchanged.\n"
+    "  The first counts blocks along x, which is the first of cuda.grid(2).": (
+        lambda grid: (*grid[1::-1], *grid[2:])
+    ),
+    "The grid is rounded down. It is right with one more block each way.\n"
+    "  To cover n with blocks of T, it needs (n + T - 1) // T.": lambda grid: tuple(n + 1 for n in grid),
+}
+
+
+def _in_whole_tiles(sizes: Sizes) -> Sizes:
+    return tuple(math.ceil(size / _TILE) * _TILE for size in sizes)
+
+
+def affordable(task: Task) -> Task:
+    """The task with a few of its shapes: one for each way of being cut into tiles, and its budgets'."""
+    has_many_sizes = len(task.sizes.split()) > 2
+    most = _MOST_WORK if has_many_sizes else _MOST_WORK_WITH_TWO_SIZES
+    alike = defaultdict(list)
+    for sizes in task.shapes:
+        padded = _in_whole_tiles(sizes)
+        is_too_long = has_many_sizes and max(sizes) > 3 * _TILE
+        if task.work(padded) <= most and not is_too_long:
+            alike[padded].append(sizes)
+
+    chosen = [task.shapes[0], *(budget.sizes for budget in task.budgets)]
+    for padded in sorted(alike, key=task.work)[:_MOST_WAYS]:
+        shapes = alike[padded]
+        awkward = [sizes for sizes in shapes if _is_lopsided_and_ragged(sizes)]
+        if max(padded, default=0) > _TILE:
+            chosen += awkward[:1] if has_many_sizes else (awkward or shapes)[:1]
+        else:  # small ones are easy to read in a report, and the largest cross smaller tiles
+            step = max(1, math.ceil(len(awkward) / _SHAPES_WITHIN_ONE_TILE))
+            chosen += [*awkward[::step], *awkward[-1:], shapes[-1]]
+    return replace(task, shapes=chosen, _optional_shapes=frozenset())
+
+
+def _is_lopsided_and_ragged(sizes: Sizes) -> bool:
+    return len(set(sizes)) == len(sizes) and all(size % _TILE for size in sizes)
+
+
+def grid_mistake(checker: Checker, failure: Trial) -> str:
+    """A cause in the grid is named only if changing the grid cures it, there and on some other shapes."""
+    task = checker.task
+    cheap = [sizes for sizes in task.shapes if math.prod(_in_whole_tiles(sizes)) <= 3 * _TILE ** len(sizes)]
+    cases = [failure.case, *(case_of(task, sizes) for sizes in cheap[-4:])]
+    for sentence, regrid in _GRID_MISTAKES.items():
+        with engines.watching_launches(regrid):
+            if not any(checker.in_python(case).failed for case in cases):
+                return sentence
+    return ""
