@@ -16,6 +16,10 @@ from nbgrader.api import Gradebook
 
 pytestmark = pytest.mark.slow
 
+COURSE = ROOT / "tests/released/0.2.0/course.zip"
+BLANK = nbformat.reads(zipfile.Path(COURSE, "submitted/blank/lanes/lanes.ipynb").read_text("utf-8"), 4)
+STARTERS = {cell.id: cell.source for cell in BLANK.cells}
+
 
 def run(course, *words):
     command = [sys.executable, "-m", *words]
@@ -50,6 +54,13 @@ def relabel(notebook):
     cells["row_squares"].grade_id = "mine"
 
 
+def in_the_wrong_cells(notebook):
+    cells = {cell.id: cell for cell in notebook.cells}
+    for name, place in ("polynomial", "polynomial-test"), ("row_squares", "imports"):
+        cells[place].source = f"{cells[name].source}\n{cells[place].source}"
+        cells[name].source = STARTERS[name]
+
+
 def never_ending(notebook):
     (cell,) = (cell for cell in notebook.cells if cell.id == "polynomial")
     cell.source = "def polynomial(p, x, out, D, n):\n    sum(range(10**15))"
@@ -66,6 +77,7 @@ MENDED = {
     "no_tests": (without("polynomial-test", "row_squares-test", "imports", "rules"), 20),
     "stripped": (strip, 20),
     "relabelled": (relabel, 20),
+    "misplaced": (in_the_wrong_cells, 20),
 }
 # Where each of the others puts it, and what --check says.
 LISTED = {
@@ -77,14 +89,14 @@ LISTED = {
     "cut_short": ("lanes/lanes.ipynb", None, "cannot be read as a notebook"),
     "late": ("lanes/lanes.ipynb", None, "has not been marked"),
     "again": ("lanes/lanes.ipynb", without("polynomial", "row_squares"), "has changed since it was marked"),
-    "twice": ("lanes/lanes.ipynb", without("polynomial"), "also holds Copy of Lanes.ipynb"),
+    "twice": ("lanes/lanes.ipynb", without("polynomial"), "Untitled.ipynb, which is not marked"),
 }
 
 
 @pytest.fixture(scope="module")
 def course(tmp_path_factory):
     course = tmp_path_factory.mktemp("course")
-    with zipfile.ZipFile(ROOT / "tests/released/0.2.0/course.zip") as archive:
+    with zipfile.ZipFile(COURSE) as archive:
         archive.extractall(course)
     right = (course / "submitted/right/lanes/lanes.ipynb").read_text(encoding="utf-8")
     shutil.rmtree(course / "submitted")
@@ -102,7 +114,9 @@ def course(tmp_path_factory):
     for student, (path, edit, _) in LISTED.items():
         if student != "late":
             hand_in(f"{student}/{path}", edit)
-    hand_in("twice/lanes/Copy of Lanes.ipynb")
+    hand_in("twice/lanes/final/Untitled.ipynb")
+    hand_in("stripped/__MACOSX/lanes.ipynb")
+    hand_in("no_tests/lanes/notes.ipynb", something_else)
     (course / "submitted/cut_short/lanes/lanes.ipynb").write_text(right[:500], encoding="utf-8")
     run(course, "nbgrader", "autograde", "lanes", "--student", "stuck", "--MarkAnswers.timeout=5")
     run(course, "nbgrader", "autograde", "lanes")
@@ -132,6 +146,9 @@ def test_each_submission_has_its_true_mark_or_is_listed(course):
         gradebook.db.commit()
     for student in LISTED.keys() - {"stuck"}:
         shutil.rmtree(course / "submitted" / student)
+    status, said = check(course)
+    assert status == 1 and "stuck" in said and "Its mark is 0, but grades.csv has" in said
+    run(course, "nbgrader", "export")
     assert check(course)[0] == 0
 
     # 0.2.0 recorded full marks, whatever the feedback said, if a statement followed the call of mark.

@@ -35,6 +35,6 @@ def test_the_keys_step_through_requests_warps_and_blocks(tmp_path):
         expect(position).to_have_text("request 8 of 8")
         expect(player.locator(".ml-counts")).to_have_text("So far: 80 sectors")
 
-        lab.resize(500, 800)
+        lab.resize(700, 800)  # with the file browser open, that leaves about 350 pixels
         assert player.evaluate("node => node.scrollWidth <= node.clientWidth")
         assert len(lab.cells()) == 2 and lab.script_errors == []

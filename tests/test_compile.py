@@ -197,6 +197,8 @@ def test_what_cannot_be_compiled_is_explained():
         ml.compile(ml.kernels.tiled)
     with pytest.raises(TypeError, match=r"takes \*args"):
         ml.compile(lambda *args: 0)
+    with pytest.raises(TypeError, match="exp works on vectors"):
+        ml.compile(lambda x: simd.exp(x[0]))(np.ones(4))
     with pytest.raises(ml.KernelError, match="width must be a constant"):
         ml.compile(lambda x, n: simd.lane_sum(simd.load(x, 0, n)))(read_only(np.ones(4)), 2)
 

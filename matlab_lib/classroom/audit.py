@@ -4,9 +4,11 @@ nbgrader exports 0 for a submission that it skipped or failed on, just as for a 
 was handed in with what was marked, and with the gradebook. It changes nothing.
 """
 
+import csv
 import glob
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import nbformat
@@ -55,15 +57,34 @@ def doubtful_submissions(course: CourseDirectory) -> Iterator[tuple[Path, str]]:
         for student in handed_in:
             for path in _visible(student) or [student]:
                 if path != student and path.is_dir() and path.name in assignments:
-                    for reason in _doubts_on_folder(course, gradebook, assignments[path.name], path):
+                    reasons = list(_doubts_on_folder(course, gradebook, assignments[path.name], path))
+                    for reason in reasons or _doubts_on_export(course, gradebook, path):
                         yield path, reason
                 else:
                     layout = f"{course.submitted_directory}/STUDENT/ASSIGNMENT/"
                     yield path, f"It is not marked. Work belongs in {layout}, for a generated assignment."
 
 
+def _doubts_on_export(course: CourseDirectory, gradebook: Gradebook, folder: Path) -> Iterator[str]:
+    """For a submission whose mark in the gradebook is true. grades.csv may be older than that."""
+    exported = Path(course.root, "grades.csv")
+    if not exported.is_file():
+        return
+    student, assignment = folder.parent.name, folder.name
+    score = gradebook.find_submission(assignment, student).score
+    with exported.open(encoding="utf-8", errors="replace", newline="") as file:
+        rows = {(row.get("assignment"), row.get("student_id")): row for row in csv.DictReader(file)}
+    given = rows.get((assignment, student), {}).get("raw_score")
+    if given not in (str(score), f"{score:g}"):
+        yield f"Its mark is {score:g}, but grades.csv has {given or 'none'}. Run: nbgrader export"
+
+
 def _visible(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("*") if not path.name.startswith("."))
+    return sorted(path for path in folder.glob("*") if not _is_hidden(path.name))
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith((".", "__"))  # such as .ipynb_checkpoints, and the __MACOSX of a zip file
 
 
 def _doubts_on_folder(
@@ -83,9 +104,8 @@ def _doubts_on_folder(
             holds = f"It holds {', '.join(others)}" if others else "It is empty"
             yield f"{holds}, and only a file called {name} is marked."
             continue
-        for other in others:
-            if other.endswith(".ipynb") and notebook.name.lower() in other.lower():
-                yield f"It also holds {other}, which is not marked. Keep the right one, as {name}."
+        for other in _other_attempts(folder, notebook):
+            yield f"It also holds {other}, which is not marked. Keep the right one, as {name}."
         try:
             submitted = nbformat.read(folder / name, 4)
         except Exception as error:  # nbformat raises many kinds
@@ -106,6 +126,17 @@ def _doubts_on_folder(
             grade = grades.get(label_of(cell) or "")
             if grade and (doubt := _doubt_on_grade(grade, cell, submitted, mark_again)):
                 yield doubt
+
+
+def _other_attempts(folder: Path, notebook: Notebook) -> Iterator[Path]:
+    """The notebooks in or below this folder that may hold the student's real answers."""
+    marked = [Path(f"{each.name}.ipynb") for each in notebook.assignment.notebooks]
+    for path in sorted(folder.rglob("*.ipynb")):
+        inside = path.relative_to(folder)
+        if inside not in marked and not any(map(_is_hidden, inside.parts)):
+            with suppress(ValueError, OSError, nbformat.ValidationError):  # then it is no notebook
+                if _is_an_attempt(nbformat.read(path, 4), notebook):
+                    yield inside
 
 
 def _is_an_attempt(submitted: NotebookNode, notebook: Notebook) -> bool:

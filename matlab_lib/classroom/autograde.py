@@ -9,6 +9,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from typing import Any
 import psutil
 from jupyter_client.manager import KernelManager
 from nbformat import NotebookNode
-from nbformat.v4 import new_output
+from nbformat.v4 import new_code_cell, new_output
 from nbgrader import utils
 from nbgrader.api import Gradebook
 from nbgrader.preprocessors import Execute, NbGraderPreprocessor
@@ -44,6 +45,7 @@ class ForgetCopies(NbGraderPreprocessor):
         with Gradebook(about["db_url"]) as gradebook:
             teachers = teachers_cells(gradebook.find_notebook(about["notebook"], about["assignment"]))
 
+        nb.cells = list(_with_answers_rescued(nb.cells, teachers))
         missing = dict(teachers)
         for cell in reversed(nb.cells):  # so that of a cell's copies, the last keeps the label
             original = missing.pop(label_of(cell) or "", None)
@@ -57,10 +59,24 @@ class ForgetCopies(NbGraderPreprocessor):
             if label not in missing:
                 position = [label_of(each) for each in nb.cells].index(label)
             elif utils.is_grade(cell) or utils.is_task(cell):
-                if nb.nbformat_minor < 5:  # where cells have no ids
-                    del cell["id"]
                 nb.cells.insert(position, cell)
+        if nb.nbformat_minor < 5:  # where cells have no ids
+            for cell in nb.cells:
+                cell.pop("id", None)
         return nb, resources
+
+
+def _with_answers_rescued(
+    cells: list[NotebookNode], teachers: dict[str, NotebookNode]
+) -> Iterator[NotebookNode]:
+    """An answer that was typed into a read-only cell is copied out, before that cell's text is restored."""
+    names = [name for cell in teachers.values() for name in marked_names(cell.source)]
+    for cell in cells:
+        original = teachers.get(label_of(cell) or "")
+        is_changed = original is not None and utils.is_locked(original) and cell.source != original.source
+        if is_changed and any(defines(cell.source, name) for name in names):
+            yield new_code_cell(cell.source)
+        yield cell
 
 
 class MarkAnswers(Execute):
@@ -109,13 +125,20 @@ class MarkAnswers(Execute):
 
 
 def _find_answer(cells: list[NotebookNode], test_position: int, name: str) -> str | None:
-    """The last cell above the test that defines `name`, as in Run All, or else the first below it."""
+    """The last cell above the test that defines `name`, as in Run All, or else the first below it.
+
+    A starter that was never touched counts only if there is nothing else.
+    """
     above = cells[:test_position]
     below = cells[test_position + 1 :]  # the test may have been moved
-    for cell in [*reversed(above), *below]:
+    for cell in sorted([*reversed(above), *below], key=_is_untouched):
         if cell.cell_type == "code" and defines(cell.source, name):
             return cell.source
     return None
+
+
+def _is_untouched(cell: NotebookNode) -> bool:
+    return utils.is_solution(cell) and cell.metadata.nbgrader.get("checksum") == utils.compute_checksum(cell)
 
 
 def _run_process(request: Path, log: Path, seconds: float | None) -> bool:

@@ -130,7 +130,7 @@ def _default_roles(count: int) -> list[str]:
 
 def bits(rows: Mapping[str, str], *, title: str) -> Picture:
     """A box for each bit of some floats. Each is given as its sign, exponent and fraction: "0 10000 1001"."""
-    cell, gap, row_height = 18, 10, 46
+    cell, gap, row_height = 18, 16, 46
     left = 12 + _LABEL_LETTER * max(map(len, rows), default=0)
     parts = [text(0, 10, title, "bold")]
     width = _TITLE_LETTER * len(title)

@@ -61,12 +61,14 @@ def _quantised(quantise: PlainFunction, w: np.ndarray, words: str) -> tuple[np.n
 
 def _cause(w: np.ndarray, q: np.ndarray, scale: np.ndarray) -> str:
     exact = w / scale.reshape(-1, 1)
-    if abs(exact).max() > 127.5:
-        return f"\nSome w / scale is {exact.flat[abs(exact).argmax()]:.0f}, and an int8 holds -128 to 127."
-    if (q == np.trunc(exact)).all():
+    if len(outside := exact[(exact > 127.5) | (exact < -128.5)]):
+        return f"\nSome w / scale is {outside[0]:.0f}, and an int8 holds -128 to 127."
+    if (q == np.trunc(exact)).all() and (q != np.round(exact)).any():
         return "\nastype cuts the fraction off. Round first."
     if len(set(scale.flat)) == 1:
         return "\nEvery row has the same scale."
+    if (abs(exact).max(axis=1) < 126)[w.any(axis=1)].any():
+        return "\nA scale is larger than it need be. Is a floor under the scales too high for tiny weights?"
     return ""
 
 

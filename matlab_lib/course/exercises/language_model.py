@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 
 from ...cache import Cache
-from ...instruments.analysis.copies import CompiledFunction
+from ...instruments.analysis.copies import CompiledFunction, undecorated
 from ...instruments.analysis.program import analyse
 from ...instruments.verbs import tasks
 from ...instruments.verbs.checking.report import Report
@@ -87,9 +87,8 @@ def _require_compiled_call(kernel: Kernel, multiply: PlainFunction) -> None:
         if "compile" in delegate.partition("\n")[0]:
             raise NotYet(f"{name} compiles the kernel again on every call. Call ml.compile once, outside it.")
         raise NotYet(f"{name} hands the work to {delegate}")
-    names = getattr(multiply, "__globals__", {})
-    used = [names.get(each) for each in analyse(multiply).names]
-    if not any(isinstance(value, CompiledFunction) and value.py_func is kernel for value in used):
+    compiled = [value for value in analyse(multiply).named_values if isinstance(value, CompiledFunction)]
+    if undecorated(kernel) not in map(undecorated, compiled):
         raise NotYet(
             f"{name} must call what ml.compile({name_of(kernel)}) returns, by a name set outside it."
         )

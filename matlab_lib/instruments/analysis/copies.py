@@ -90,11 +90,11 @@ class Copier:
 
     def _copy(self, name: str, value: Any, attributes: frozenset[str], depth: int = 0) -> Any:
         """What a copied function should see in place of `value`. It uses these `attributes` of modules."""
-        if isinstance(value, CompiledFunction):
-            value = value.py_func
         substituted = self._substitute(name, value)
         if substituted is not value:
             return substituted
+        if isinstance(value, CompiledFunction):
+            return self._copy(name, value.py_func, attributes)
         if isinstance(value, ModuleType):
             return self._copy_module(value, attributes, depth) if depth < _MODULE_DEPTH else value
         if type(value) is tuple and any(map(callable, value)):

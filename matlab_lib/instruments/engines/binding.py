@@ -17,7 +17,7 @@ from ..analysis.forms import Binding, Job, fitting_forms, job_in
 from ..analysis.memory import Memory
 from ..analysis.program import Program
 from .native import InProcessKernel
-from .running import dry_run_error
+from .running import dry_run_error, raise_dry_run_error
 
 _DRY_RUN_SIDE = 64
 
@@ -44,7 +44,10 @@ def compile_in_process(program: Program, check_bounds: bool, threads: int) -> In
     def bind_verbatim(values: Sequence[object]) -> Binding:
         return bind(program, Job(values, is_verbatim=True, dtype=None, rules=TypeRules.for_dtype(None)))
 
-    return InProcessKernel(program, bind_verbatim, check_bounds, threads)
+    def explain(binding: Binding) -> None:
+        raise_dry_run_error(program, binding.arguments())
+
+    return InProcessKernel(program, bind_verbatim, explain, check_bounds, threads)
 
 
 def _fails_at_once(program: Program, binding: Binding) -> bool:

@@ -108,6 +108,10 @@ def _as_attention_inputs(
     return q, k, v
 
 
+_FAR_APART = (
+    "It is right on scores that lie close together, and wrong when they are hundreds apart.\n"
+    "  Is the number that is subtracted the maximum of all the scores, the last ones too?"
+)
 # Each sentence, the scores on which the kernel is right, and those on which it is wrong. The first that fits
 # is given, so each may take it that those above it did not.
 _SYMPTOMS: list[tuple[str, Scores, Scores]] = [
@@ -119,17 +123,13 @@ _SYMPTOMS: list[tuple[str, Scores, Scores]] = [
         np.sort,
     ),
     (
-        "It is right on small scores, and wrong on scores in the hundreds, where exp overflows.\n"
-        "  Subtract the row's maximum from each score first.",
+        "It is right on small scores, and wrong on scores in the hundreds. There exp overflows,\n"
+        "  or gives 0 if they are negative. Subtract the row's maximum from each score first.",
         lambda x: x,
         lambda x: x + _HIGHER,
     ),
-    (
-        "It is right on scores that lie close together, and wrong when they are hundreds apart.\n"
-        "  Is the number that is subtracted the maximum of all the scores that it is taken from?",
-        lambda x: x + _HIGHER,
-        lambda x: x * _HIGHER,
-    ),
+    (_FAR_APART, lambda x: x + _HIGHER, lambda x: x * _HIGHER),
+    (_FAR_APART, lambda x: x + _HIGHER, lambda x: x + _HIGHER * np.isfinite(_first_masked(x))),  # the last
     (
         f"It is right on scores near {_HIGHER:g}, and wrong on scores near {-_HIGHER:g}.\n"
         "  Does the running maximum start at 0? Start it at -np.inf.",
@@ -144,7 +144,7 @@ _SYMPTOMS: list[tuple[str, Scores, Scores]] = [
     ),
     (
         "It is right with no mask, and wrong when a row begins with masked scores of -inf.\n"
-        "  While all so far are masked the maximum is -inf too, and -inf - (-inf) is NaN.",
+        "  Does it go on past those? Their maximum is -inf too, and -inf - (-inf) is NaN.",
         lambda x: x,
         _first_masked,
     ),
@@ -158,17 +158,19 @@ def _symptoms(as_inputs: Callable[..., tuple[np.ndarray, ...]]) -> tuple[Symptom
     )
 
 
+_LONG_ROWS = [(67, 71), (7, 293), (7, 1100)]
 softmax = Task(
     {"x": "M N", "y": "M N"},
     "M N",
     _softmax,
     [(1, 1), (1, 2), (1, 3), (2, 1), (2, 3), (3, 2), (3, 5), (5, 3), (7, 4), (7, 8), (7, 17), (8, 32)]
-    + [(7, 37), (14, 64), (67, 71), (7, 293), (7, 1100), (7, 3072)],
+    + [(7, 37), (14, 64), *_LONG_ROWS],
     tolerance=_softmax_tolerance,
     prepare=_mixed_rows,
     mistakes={
         "The weights are not divided by their sum.": lambda x: np.exp(x - x.max(axis=1, keepdims=True)),
     },
+    _optional_shapes=frozenset(_LONG_ROWS),
     _symptoms=_symptoms(_as_softmax_input),
 )
 

@@ -36,13 +36,19 @@ class _Variant:
 
 class InProcessKernel(CompiledFunction):
     def __init__(
-        self, program: Program, bind: Callable[[Sequence[object]], Binding], check_bounds: bool, threads: int
+        self,
+        program: Program,
+        bind: Callable[[Sequence[object]], Binding],
+        explain: Callable[[Binding], None],  # it raises any mistake that a short run in Python finds
+        check_bounds: bool,
+        threads: int,
     ) -> None:
         update_wrapper(self, program.kernel, updated=())
         self.py_func = program.kernel
         self._program = program
         self._kernel = frozen_copy(program)
         self._bind = bind
+        self._explain = explain
         self._instrumentation = IN_PROCESS if check_bounds else FAST
         self._threads = threads
         self._variants: dict[tuple[object, ...], _Variant] = {}
@@ -95,14 +101,18 @@ class InProcessKernel(CompiledFunction):
                 if kind.layout != "C":
                     raise ValueError(
                         f"{self._program.name} indexes {name} flat, but {name} is not row-major. "
-                        f"Nothing is copied for you, so pass np.ascontiguousarray({name})"
+                        f"Nothing is copied for you, so first set {name} = np.ascontiguousarray({name})"
                     )
                 if not binding.is_shaped:
                     flat_positions.append(position)
                     given[position] = replace(kind, ndim=1)
         kinds = Kinds(tuple(given), _rules_for(given))
         if kinds not in self._idle_builds:
-            self._idle_builds[kinds] = [self._compile_or_name_read_only(kinds, names)]
+            try:
+                self._idle_builds[kinds] = [self._compile_or_name_read_only(kinds, names)]
+            except CompileError:
+                self._explain(replace(binding, job=replace(binding.job, rules=kinds.rules)))
+                raise
         return _Variant(kinds, flat_positions, self._idle_builds[kinds])
 
     def _compile(self, kinds: Kinds) -> Build:
@@ -126,7 +136,7 @@ class InProcessKernel(CompiledFunction):
             try:
                 compile_with([name])
             except CompileError:
-                message = f"{self._program.name} may write to {name}, which is read-only. Pass a copy"
+                message = f"{self._program.name} may write to {name}, which is read-only"
                 raise ValueError(message) from None
         return self._compile(kinds)
 
@@ -164,7 +174,7 @@ def _kind_of(name: str, value: object) -> ArrayKind | type[int] | type[float]:
     if value.ndim == 0:
         raise TypeError(f"{name} is an array with no axes. Pass {name}.item()")
     if not value.flags.aligned:
-        raise ValueError(f"{name} does not start at a multiple of its elements' size. Pass a copy")
+        raise ValueError(f"{name} does not start at a multiple of its elements' size")
     return replace(kind_of_array(value), is_read_only=not value.flags.writeable)
 
 
