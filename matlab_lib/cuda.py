@@ -91,6 +91,9 @@ class _Words:
 
 
 class _Triple(_Words):
+    def __repr__(self) -> str:
+        return f"cuda.{self._name}, with no .x, .y or .z"
+
     def __getattr__(self, axis: str) -> Any:
         if axis not in ("x", "y", "z"):
             return super().__getattr__(axis)

@@ -186,6 +186,13 @@ def test_each_fault_is_found_with_its_threads_and_lines(body, kinds, words):
         assert str(error.value) == finding.text and (x == 1).all()
 
 
+def test_words_that_are_imported_by_name():
+    kernel = typed(
+        "from matlab_lib.cuda import atomic, grid, jit\n@jit\ndef kernel(x):\n    atomic.add(x, 0, grid(1))\n"
+    )
+    assert ml.launch(kernel, 2, 2, np.zeros(1)).buffers["x"] == 6
+
+
 def test_one_array_passed_twice_races_with_itself():
     kernel, x = kernel_of("y[t] = x[31 - t]", "x, y"), np.ones(32, np.float32)
     assert not ml.launch(kernel, 1, 32, x, x.copy()).findings

@@ -57,17 +57,35 @@ def test_a_function_that_launches_in_any_style_is_right(host, cuda):
     ("old", "new", "words"),
     [
         ("((N + 7) // 8, (M + 7) // 8)", "((M + 7) // 8, (N + 7) // 8)", "The grid is swapped"),
-        ("((N + 7) // 8, (M + 7) // 8)", "(N // 8, M // 8)", "The grid is rounded down"),
+        ("((N + 7) // 8, (M + 7) // 8)", "(N // 8, M // 8)", "grid is too small"),
         ("total +=", "total =", "is wrong"),
+        ("(8, 8)](A, B, C)", "(8, 8)]", "It launches no kernel"),
+        (
+            "(8, 8)](A, B, C)",
+            "(8, 8)](A, B, d := cuda.to_device(C))\n    C = d.copy_to_host()",
+            "never gets into C",
+        ),
         ("if i < M and j < N:", "if i < M and j < N - 1:", "is wrong"),
-        ("((N + 7) // 8, (M + 7) // 8)", "(1, 1)", "is wrong"),
+        ("((N + 7) // 8, (M + 7) // 8)", "(1, 1)", "No thread stores"),
         ("for k in range(T):", "while True:\n            k = 0", "Does every loop end?"),
         ("cuda.syncthreads()", "cuda.syncwarp()", "There is no verdict"),
     ],
 )
 def test_the_grid_is_blamed_only_if_another_cures_it(old, new, words):
     report = checked(old, new)
-    assert not report and words in report.text and ("grid" in report.cause) == ("grid" in words), report
+    assert not report and words in report.text and ("The grid" in report.cause) == ("grid" in words), report
+
+
+def test_a_kernel_may_be_kept_in_an_object():
+    class Launcher:
+        kernel = typed(TILED, T=8)
+
+        def run(self, A, B, C):
+            self.kernel[(3, 3), (8, 8)](A, B, C)
+
+    launcher = Launcher()
+    for function in launcher.run, lambda A, B, C: launcher.run(A, B, C):
+        assert "model of a GPU" in ml.check(function, task=FEW).text
 
 
 def test_a_kernel_alone_and_a_budget_that_is_met_without_the_gpu():

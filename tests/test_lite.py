@@ -184,7 +184,11 @@ def test_each_exercise_that_works_has_a_notebook_of_its_task_starter_and_folded_
 def test_every_link_in_a_notebook_leads_somewhere():
     text = "\n".join(cell.source for path in LITE.glob("files/*") for cell in nbformat.read(path, 4).cells)
     addresses = set(re.findall(r"\]\((/\S+?)\)", text))
-    assert len(addresses) > 2 * len(OFFERED)  # to each exercise, and back from it
+    for book, exercise in EXERCISES:
+        if exercise in OFFERED:
+            assert f"/notebooks/{book}.html#exercise-{exercise}" in addresses
+            has_signpost = book < "16"  # where 0.2.0 had the chapter's one notebook
+            assert not has_signpost or f"/lite/notebooks/index.html?path={exercise}.ipynb" in addresses
     for address in map(urlsplit, addresses):
         page = (LITE.parent / address.path.lstrip("/")).read_text(encoding="utf-8")
         assert not address.fragment or f'id="{address.fragment}"' in page, address

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.ptx
 
 # The functions that make kernels, and what each notebook calls them with.
 FACTORIES = {"tiled": (8, 16, 32), "through_a_tile": (32, 33), "in_registers": (1, 8)}
-WRONG_ON_PURPOSE = {"reverse"}
+WRONG_ON_PURPOSE = {"pairs"}
 
 
 @pytest.mark.parametrize("book", ["19_gpu_warps", "20_gpu_tiles"])

@@ -55,7 +55,7 @@ def kernel_judge(task: Task, *requirements: Requirement) -> Callable[[Kernel], R
     return judge
 
 
-def gpu_judge(task: Task) -> Callable[[Kernel], Report]:
+def gpu_judge(task: Task, *requirements: Requirement) -> Callable[[Kernel], Report]:
     """A judge for an ordinary function, which must pass `check` by launching GPU kernels."""
 
     def judge(function: Kernel) -> Report:
@@ -66,7 +66,9 @@ def gpu_judge(task: Task) -> Callable[[Kernel], Report]:
             run = traced_at(function, task, task.shapes[0])
             if not all(access.is_write for access in run.accesses):
                 raise NotYet(f"{name_of(function)} reads the inputs itself. Leave that to a GPU kernel.")
-        return report
+        if not report:
+            return report
+        return replace(report, text="\n".join([report.text, *(each(function) for each in requirements)]))
 
     return judge
 

@@ -111,7 +111,7 @@ def _roles(launch: Launch) -> dict[Storage, str]:
     inputs = cycle("ab")
     roles = {}
     for storage in dict.fromkeys(launch.record.arrays.values()):
-        roles[storage] = "c" if storage.is_stored_in else next(inputs)
+        roles[storage] = "c" if storage.elements_stored else next(inputs)
     for request in launch.record.first_requests:
         if request.space == "shared":
             roles |= {storage: "scratch" for _, storage, _ in request.accesses}

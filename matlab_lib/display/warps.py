@@ -17,6 +17,7 @@ _LEFT = 56  # pixels, for the labels of the rows
 _SLOT = (WIDTH - _LEFT) / WARP  # the width of a lane, and of a column
 _LARGEST_ARRAY = 160
 _ARRAY_GAP = 30
+_ROOM_FOR_EACH = 50  # beside an array's cells: the gap, and a label that may be wider than they are
 _LANE_HEIGHT = 18
 _WIRE_HEIGHT = 44
 _COLUMN_HEIGHT = 80
@@ -79,6 +80,9 @@ class WarpBoard:
         shapes = {key: _rows_and_columns(storage) for key, storage in arrays.items()}
         longest = max((max(shape) for shape in shapes.values()), default=1)
         cell = min(14, _LARGEST_ARRAY / longest)
+        columns_in_all = sum(columns for _, columns in shapes.values()) or 1
+        for_one_row = (WIDTH - _LEFT - _ROOM_FOR_EACH * len(shapes)) / columns_in_all
+        cell = min(cell, max(for_one_row, 0.7 * cell))  # shrink a little, if that puts them side by side
         if all(len(storage.shape) == 1 for storage in arrays.values()):
             cell = min(10, _LARGEST_ARRAY / max((rows for rows, _ in shapes.values()), default=1))
         x, y, bottom = float(_LEFT), 20.0, 20.0

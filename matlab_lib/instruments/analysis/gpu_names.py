@@ -1,10 +1,11 @@
 """Tells which of the values that a function names are for a GPU, and finds our versions of Numba's own."""
 
-from types import ModuleType
+from types import MethodType, ModuleType
 from typing import Any
 
 from ... import cuda
 from ...errors import NotModelled
+from .source import is_machinery
 
 _NUMBAS_PACKAGES = ("numba.cuda", "numba_cuda")
 
@@ -30,10 +31,21 @@ def is_gpu_function(value: object) -> bool:
     return isinstance(value, cuda.GpuFunction) or is_numbas_gpu_function(value)
 
 
-def is_for_a_gpu(value: Any) -> bool:
-    if type(value) in (tuple, list, dict):  # of kernels to choose from
-        return any(map(is_gpu_function, value.values() if isinstance(value, dict) else value))
-    return value is cuda or value is cuda.jit or is_gpu_function(value) or is_numbas_cuda(value)
+def is_for_a_gpu(value: object) -> bool:
+    if value is cuda or value is cuda.jit or is_gpu_function(value) or is_numbas_cuda(value):
+        return True
+    return any(map(is_gpu_function, _held_by(value)))
+
+
+def _held_by(value: Any) -> list[object]:
+    """What a container holds, or a reader's class or object: any of them may be a choice of kernels."""
+    if isinstance(value, MethodType):
+        value = value.__self__
+    if type(value) in (tuple, list, dict):
+        return list(value.values() if isinstance(value, dict) else value)
+    if is_machinery(_home(value)):
+        return []
+    return [*getattr(value, "__dict__", {}).values(), *vars(type(value)).values()]
 
 
 def as_modelled(value: Any) -> Any:

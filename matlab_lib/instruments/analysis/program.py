@@ -4,7 +4,7 @@ import inspect
 import linecache
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from numbers import Real
 from types import CodeType, FunctionType
 from typing import Any
@@ -48,7 +48,7 @@ class Program:
         """Whether it is a generalised ufunc, such as `numba.guvectorize` makes."""
         return isinstance(self.kernel, np.ufunc) or type(self.kernel).__name__ == "GUFunc"
 
-    @property
+    @cached_property
     def launches_kernels(self) -> bool:
         """Whether it is an ordinary function that has a GPU do its work."""
         return any(map(is_for_a_gpu, self.named_values))

@@ -11,7 +11,7 @@ import sys
 import traceback
 from collections.abc import Iterable, Mapping
 from functools import cache, lru_cache
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import CodeType, FrameType, FunctionType
 
 from ...errors import Place
 
@@ -118,9 +118,12 @@ def verified_definition(function: FunctionType) -> ast.FunctionDef | None:
     if node is None:
         return None
     # `x.f()` compiles one way if the file imported `x` and another if not, so try each possibility.
-    names = sorted({part.id for part in ast.walk(node) if isinstance(part, ast.Name)})
-    modules = [name for name in names if isinstance(function.__globals__.get(name), ModuleType)]
-    choices = [(f"import {name}\n", "") for name in modules[:_MOST_IMPORTS]]
+    owners = set()
+    for part in ast.walk(node):
+        match part:
+            case ast.Call(ast.Attribute(ast.Name(name))) if name in function.__globals__:
+                owners.add(name)
+    choices = [(f"import {name}\n", "") for name in sorted(owners)[:_MOST_IMPORTS]]
     for imports in itertools.product(*choices):
         if _compiles_to(function.__code__, node, "".join(imports)):
             return node

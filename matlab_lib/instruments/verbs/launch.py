@@ -85,8 +85,10 @@ class Launch(Traffic):
             counts = [line.load_requests + line.store_requests, line.load_sectors + line.store_sectors]
             rows.append([label, *counts, line.shared_loads + line.shared_stores, line.bank_conflicts])
         header = ["line", "global", "sectors", "shared", "conflicts"]
-        columns = 5 if self.shared_loads or self.shared_stores else 3
-        table = lazy.display.plots.table([row[:columns] for row in rows], header[:columns]).text.splitlines()
+        if not (self.shared_loads or self.shared_stores):
+            header = ["line", "requests", "sectors"]
+        columns = len(header)
+        table = lazy.display.plots.table([row[:columns] for row in rows], header).text.splitlines()
         room = 91 - len(table[0])
         texts = [line.place.text for line in self.lines]
         texts = [text if len(text) <= room else text[: room - 1] + "…" for text in texts]

@@ -92,8 +92,8 @@ class Storage:
         self.has_race = False
 
     @property
-    def is_stored_in(self) -> bool:
-        return bool(self.witnesses[STORE] or self.witnesses[ATOMIC])
+    def elements_stored(self) -> int:
+        return len(self.witnesses[STORE].keys() | self.witnesses[ATOMIC].keys())
 
     def index_of(self, offset: int) -> Shape:
         return tuple(map(int, np.unravel_index(offset, self.shape, self.order)))
@@ -182,6 +182,5 @@ class GpuArray:
         try:
             return operator.index(at)
         except TypeError:
-            raise TypeError(
-                f"an index of {self.name} is {at!r}. It must be whole, so divide with //"
-            ) from None
+            advice = ", so divide with //" if isinstance(at, float | np.floating) else ""
+            raise TypeError(f"an index of {self.name} is {at!r}. It must be whole{advice}") from None

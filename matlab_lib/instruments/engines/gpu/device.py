@@ -162,16 +162,14 @@ class Device:
         elif function is cuda.local.array:
             return self._new_array("local", site, *args, **options)
         elif function is cuda.atomic.add:
-            return self._atomic_add(site, path, *args, **options)
+            if options or len(args) != 3 or type(args[0]) is not GpuArray:
+                raise TypeError("cuda.atomic.add takes the array, then the index, then the value to add")
+            array, index, value = args
+            return self.store(array, index, value, site, path, ATOMIC)
         elif isinstance(getattr(function, "py_func", None), FunctionType):
             return (yield from self.generator_of(function.py_func)((path, site), *args, **options))
         else:
             return _call_built_in(function, args, options)
-
-    def _atomic_add(self, site: SourceSite, path: Path, ary: GpuArray, idx: object, val: float) -> object:
-        if type(ary) is not GpuArray:
-            raise TypeError("cuda.atomic.add takes the array, then the index, then the value to add")
-        return self.store(ary, idx, val, site, path, ATOMIC)
 
     def _new_array(self, space: str, site: SourceSite, shape: Any, dtype: Any) -> GpuArray:
         if not site.has_constant_shape:
@@ -183,22 +181,22 @@ class Device:
             raise NotModelled.of("Dynamic shared memory")
         shape = tuple(whole_number(size, "a size") for size in (shape if type(shape) is tuple else (shape,)))
         dtype = element_type(getattr(dtype, "name", dtype))  # Numba's own types go by their names
-        taken = (
-            sum(array.size * array.dtype.itemsize for array in self.shared.values())
-            if space == "shared"
-            else 0
-        )
-        size = taken + math.prod(shape) * dtype.itemsize
-        if space == "shared" and size > limits.SHARED_BYTES:
-            most = f"A block may have {limits.SHARED_BYTES:,} bytes (48 KiB) of shared arrays"
-            raise LaunchRefused(f"{most}, not {size:,}.", limit=limits.SHARED_BYTES, given=size)
+        address = self._shared_address(math.prod(shape) * dtype.itemsize) if space == "shared" else 0
         self.steps += math.prod(shape)
         if self.steps > limits.LAUNCH_STEPS:
             raise self.too_much_work()
-        address = -(-taken // 128) * 128  # so that each array starts at bank 0
-        return GpuArray(
-            Storage(site.target or space, space, address, np.empty(shape, dtype), is_written=False)
-        )
+        storage = Storage(site.target or space, space, address, np.empty(shape, dtype), is_written=False)
+        return GpuArray(storage)
+
+    def _shared_address(self, size: int) -> int:
+        """Where a new shared array of this many bytes starts, which is always in the first bank."""
+        taken = sum(array.size * array.dtype.itemsize for array in self.shared.values())
+        if taken + size > limits.SHARED_BYTES:
+            most = f"A block may have {limits.SHARED_BYTES:,} bytes (48 KiB) of shared arrays"
+            raise LaunchRefused(
+                f"{most}, not {taken + size:,}.", limit=limits.SHARED_BYTES, given=taken + size
+            )
+        return len(self.shared) * limits.SHARED_BYTES  # which keeps the arrays apart
 
 
 class _Target:

@@ -71,8 +71,8 @@ def split_barrier(first: Event, second: Event) -> Fault:
 def missed_barrier(waiting: Event, finished: ThreadName) -> Fault:
     events = waiting, Event(finished, "has finished without coming there", None)
     advice = (
-        "A thread that has left fills no slot for the others, and CUDA does not define a barrier\n"
-        "under a condition that differs between threads. Guard the loads and stores instead."
+        "CUDA does not define a barrier under a condition that differs between threads, and one that\n"
+        "returns early fills no slot that the others may read. Guard the loads and stores instead."
     )
     return Fault("barrier", "", "Only part of a block reaches a barrier.", events, advice)
 
@@ -85,7 +85,7 @@ def unwritten(element: str, space: str, reading: Event, use: Event) -> Fault:
 
 def out_of_bounds(name: str, index: tuple[int | slice, ...], shape: Shape, access: Event) -> Fault:
     element = f"{name}[{', '.join(':' if isinstance(at, slice) else str(at) for at in index)}]"
-    advice = "A GPU checks no index, so a thread that lies past an edge needs a guard."
+    advice = "A GPU checks no index. Is a guard missing, or is the block larger than the kernel expects?"
     if any(isinstance(at, int) and at < 0 for at in index):
         advice = "As in C, a negative index lies before the start. (Numba would count it from the end.)"
     return Fault(

@@ -76,7 +76,7 @@ def launch_or_raise(kernel: cuda.GpuFunction, grid: object, block: object, *args
         raise LaunchFault.of(record.faults)
     for name, arg in zip(inspect.signature(record.kernel).parameters, args, strict=False):
         storage = record.arrays.get(name)
-        if storage and storage.is_stored_in:
+        if storage and storage.elements_stored:
             _host_array(name, arg)[...] = storage.to_numpy()
 
 

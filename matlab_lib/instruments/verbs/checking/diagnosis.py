@@ -25,16 +25,14 @@ from ....errors import (
     OutOfMemory,
     ShapeError,
     TooManySteps,
-    TooMuchWork,
 )
-from ... import engines
 from ...analysis import limits, source
 from ...probes.write_tracker import WriteTracker
 from ..cases import FEWEST_BITS, Case, Numbers, case_of, is_small
 from ..task import Formula, Sizes, Task, checked_sizes
 from .checker import Checker, Trial
 from .mistakes import NEVER_WRITTEN, NoAnswer, clues, ruled_out, written
-from .on_gpu import grid_mistake
+from .on_gpu import cause_in_launch
 
 STILL_A_STARTER = "still a starter"
 ROUNDING = (
@@ -54,7 +52,7 @@ def likely_cause(checker: Checker, failure: Trial) -> str:
     finders = [_left_in_stub, _parameter_order, _repeated_rows, _blank_memory, _uncleared_output]
     finders += [_from_symptoms, _from_results, _wrapping, _mixed_indices]
     if checker.program.launches_kernels:  # the rest need to follow its reads and writes
-        finders = [_from_launches, _from_symptoms]
+        finders = [cause_in_launch, _from_symptoms, _from_values_alone]
     for finder in finders:
         with suppress(NoAnswer, ShapeError, LimitError):  # the task does not cover what this finder tries
             if cause := finder(checker, failure):
@@ -241,23 +239,12 @@ def _mixed_indices(checker: Checker, failure: Trial) -> str:
     return f"{why}, so no array comes flat. On line {flat.line}, one index picks a whole row. Write two."
 
 
-def _from_launches(checker: Checker, failure: Trial) -> str:
-    if isinstance(failure.error, TooMuchWork):
-        return ""
-    with engines.watching_launches() as launches:
-        checker.in_python(failure.case)
-    if launches and not failure.error and not any(record.counts for record in launches):
-        return "Its kernel reads and writes nothing yet."
-    if sentence := grid_mistake(checker, failure):
-        return sentence
+def _from_values_alone(checker: Checker, failure: Trial) -> str:
+    """As `_from_results`, for a function whose writes cannot be followed, because a GPU makes them."""
     if failure.error or failure.changed_input:
         return ""
-    if np.isnan(failure.actual).any() and "device_array" in " ".join(checker.program.names):
-        return "cuda.device_array does not clear its memory. Is every element written before it is read?"
-    shapes = {*_small_shapes(checker), failure.case.sizes}
-    trials = [
-        checker.in_python(case_of(checker.task, sizes)) for sizes in sorted(shapes, key=lambda s: s[::-1])
-    ]
+    longest_sum_last = sorted({*_small_shapes(checker), failure.case.sizes}, key=lambda sizes: sizes[::-1])
+    trials = [checker.in_python(case_of(checker.task, sizes)) for sizes in longest_sum_last]
     return "" if any(trial.error for trial in trials) else _common_clue(checker, trials)
 
 

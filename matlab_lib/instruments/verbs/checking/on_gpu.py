@@ -1,10 +1,13 @@
-"""What `check` does differently for a function that launches GPU kernels: fewer shapes, and the grid."""
+"""What `check` does differently for a function that launches GPU kernels: fewer shapes, other causes."""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
+from ....errors import TooMuchWork
 from ... import engines
 from ..cases import case_of
 from ..task import Sizes, Task
@@ -23,7 +26,7 @@ _GRID_MISTAKES: dict[str, Regrid] = {
     "  The first counts blocks along x, which is the first of cuda.grid(2).": (
         lambda grid: (*grid[1::-1], *grid[2:])
     ),
-    "The grid is rounded down. It is right with one more block each way.\n"
+    "The grid is too small: it is right with one more block each way. Is it rounded down?\n"
     "  To cover n with blocks of T, it needs (n + T - 1) // T.": lambda grid: tuple(n + 1 for n in grid),
 }
 
@@ -59,7 +62,35 @@ def _is_lopsided_and_ragged(sizes: Sizes) -> bool:
     return len(set(sizes)) == len(sizes) and all(size % _TILE for size in sizes)
 
 
-def grid_mistake(checker: Checker, failure: Trial) -> str:
+def cause_in_launch(checker: Checker, failure: Trial) -> str:
+    if isinstance(failure.error, TooMuchWork):
+        return ""
+    with engines.watching_launches() as launches:
+        checker.in_python(failure.case)
+    if not failure.error and not launches:
+        return "It launches no kernel. A launch ends with its arguments, as in kernel[grid, block](A, B, C)."
+    if not failure.error and not any(record.counts for record in launches):
+        return "Its kernel reads and writes nothing yet."
+    if sentence := _grid_mistake(checker, failure):
+        return sentence
+    return "" if failure.error or failure.changed_input else _unstored_output(launches[-1], failure)
+
+
+def _unstored_output(last: engines.LaunchRecord, failure: Trial) -> str:
+    name, expected = failure.output.name, failure.case.expected
+    for storage in last.arrays.values():
+        if len(storage.values) != expected.size or not storage.elements_stored:
+            continue
+        if not failure.actual.any() and np.allclose(storage.to_numpy().ravel(), expected.ravel(), atol=1e-3):
+            return f"The answer never gets into {name}. `{name}[:] = ...` stores it, and `{name} =` does not."
+        missed = expected.size - storage.elements_stored
+        if missed and failure.wrong.sum() <= missed:
+            fact = f"No thread stores {missed:,} of the {expected.size:,} elements of {storage.name}."
+            return f"{fact}\n  Do the threads cover it, along x and along y, and does the guard let them by?"
+    return ""
+
+
+def _grid_mistake(checker: Checker, failure: Trial) -> str:
     """A cause in the grid is named only if changing the grid cures it, there and on some other shapes."""
     task = checker.task
     cheap = [sizes for sizes in task.shapes if math.prod(_in_whole_tiles(sizes)) <= 3 * _TILE ** len(sizes)]

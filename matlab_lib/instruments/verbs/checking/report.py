@@ -55,7 +55,7 @@ def right(checker: Checker, spending: list[tuple[Count, str]]) -> Report:
     lines += _why_in_python(checker)
     if checker.program.launches_kernels:
         lines += textwrap.wrap(
-            f"The model of a GPU can afford {_listed(checker, checker.passed)}.", _WRAP_COLUMNS
+            f"The model of a GPU is slow, so these were {_listed(checker, checker.passed)}.", _WRAP_COLUMNS
         )
     elif (
         checker.task.has_integers and not checker.compile_error and not checker.can_explain(checker.passed[0])
