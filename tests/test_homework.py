@@ -123,7 +123,8 @@ def test_the_teachers_page_lists_all_that_an_answer_may_use():
     page = (ROOT / "docs/teaching.md").read_text(encoding="utf-8")
     table = page.partition("### What an answer may use")[2].partition("###")[0]
     listed = set(re.findall(r"`\.?(\w+)`", "\n".join(re.findall(r"(?m)^\|.*", table))))
-    assert listed - {"math", "np", "ml"} == (ALLOWED_ATTRIBUTES - set(simd.__all__)) | ALLOWED_BUILTINS
+    listed |= set(simd.__all__) - {"Vector"}  # the page says "every `simd` word"
+    assert listed - {"math", "np", "ml"} == ALLOWED_ATTRIBUTES | ALLOWED_BUILTINS
 
 
 @pytest.mark.parametrize(("most", "marks"), [(500, 10), (499, 9.9), (400, 8.5), (300, 6), (250, 4), (0, 4)])

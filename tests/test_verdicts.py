@@ -402,7 +402,7 @@ def test_errors_carry_their_facts():
     assert (error.place.function, error.place.line) == ("kernel", 2)
     with pytest.raises(ml.LimitError) as caught:
         ml.race([kernels.ijk], n=5000)
-    assert (caught.value.limit, caught.value.given) == (4096, 5000)
+    assert (caught.value.limit, caught.value.given) == (3 * 4096**2, 3 * 5000**2)  # elements
     with pytest.raises(ml.ShapeError) as caught:
         ml.matmul(A, A)
     assert caught.value.shapes == ((2, 3), (2, 3))
