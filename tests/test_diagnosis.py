@@ -7,7 +7,7 @@ import pytest
 from helpers import quick, typed
 
 import matlab_lib as ml
-from matlab_lib.instruments.verbs.checking import diagnosis, mistakes
+from matlab_lib.instruments.verbs.checking import mistakes, results
 
 ONE_SHORT = """
 def kernel(a, out, M, N):
@@ -79,7 +79,7 @@ def test_a_misshapen_tolerance_is_named():
         ml.check(typed(ONE_SHORT), task=replace(ROW_SUMS, tolerance=lambda a: np.ones(9)))
 
 
-@pytest.mark.parametrize(("module", "function"), [(mistakes, "_fits"), (diagnosis, "_wrote_nothing")])
+@pytest.mark.parametrize(("module", "function"), [(mistakes, "_fits"), (results, "_wrote_nothing")])
 def test_a_bug_of_ours_is_not_hidden(monkeypatch, module, function):
     monkeypatch.setattr(module, function, lambda *_: {}["bug"])
     with pytest.raises(KeyError, match="bug"):

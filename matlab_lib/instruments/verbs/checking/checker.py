@@ -113,6 +113,11 @@ class Checker:
         """Whether a failure at these sizes is small enough to run again in Python."""
         return self.task.work(sizes) <= limits.EXPLAINED_TERMS
 
+    @property
+    def small_shapes(self) -> list[Sizes]:
+        """Those with no size of 1, on which too many mistakes give the same result."""
+        return [sizes for sizes in self.task.shapes if is_small(self.task, sizes) and 1 not in sizes]
+
     def arguments(self, case: Case) -> Arguments:
         values, position = list(case.args), _output_position(self.task)
         output = values[position]
@@ -256,6 +261,9 @@ class Checker:
             return self.in_python(case)
         trial = self.in_machine_code(case)
         return self.in_python(case) if isinstance(trial.error, CompileError | WorkerCrashed) else trial
+
+    def fails_at(self, sizes: Sizes, numbers: Numbers = Numbers.FRACTIONS) -> bool:
+        return self.quickly(case_of(self.task, sizes, numbers)).failed
 
     def trial(self, case: Case, plan: engines.Plan, writes: WriteTracker | None = None) -> Trial:
         arguments = self.arguments(case)

@@ -13,7 +13,7 @@ from ...engines import summarise_left_out
 from ..task import Sizes, sizes_in_words
 from .budgets import Count
 from .checker import Checker, Trial
-from .diagnosis import ROUNDING, STILL_A_STARTER
+from .results import ROUNDING, STILL_A_STARTER
 
 _WRAP_COLUMNS = 90
 _LONGEST_CAUSE = 82  # a notebook would wrap a longer one in the middle of a word
