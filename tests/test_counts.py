@@ -12,7 +12,7 @@ import pytest
 from helpers import MACHINE, PYTHON, A, B, quick, simulated_in, square, typed
 
 import matlab_lib as ml
-from matlab_lib import kernels, tasks
+from matlab_lib import cuda, kernels, tasks
 
 LOOPS = """
 def kernel(a, b, c, M, N, K):
@@ -214,3 +214,63 @@ def test_a_callback_of_the_garbage_collector_is_not_taken_for_the_kernel():
     finally:
         gc.callbacks.pop()
     assert "list(b)" in gap.place.text
+
+
+def leave_a_stopped_launch():
+    @cuda.jit
+    def stopped(x):
+        total = np.float32(0)
+        total += x[1 // (3 - cuda.threadIdx.x)]
+        cuda.syncthreads()
+
+    with pytest.raises(ZeroDivisionError) as raised:
+        stopped[1, 4](np.ones(4, np.float32))
+    raised.value.itself = raised.value  # so the waiting threads last until a collection
+
+
+def leave_a_finaliser():
+    class Ring:
+        def __del__(self):
+            total = 0.0
+            total += 1
+
+    ring = Ring()
+    ring.next = ring
+
+
+def leave_a_traced_generator():
+    def halves():
+        try:
+            yield 0.5
+        finally:
+            total = 0.0
+            total += 1
+
+    def kernel(x):
+        ring = [halves()]
+        ring.append(ring)
+        x[0] = next(ring[0])
+
+    ml.trace(kernel, [1.0])
+
+
+@pytest.mark.parametrize(
+    "leave_garbage", [leave_a_stopped_launch, leave_a_finaliser, leave_a_traced_generator]
+)
+def test_what_the_garbage_collector_finalises_is_not_taken_for_the_kernel(leave_garbage):
+    def kernel(x, out):
+        gc.collect()
+        out[0] = x[0]
+
+    gc.collect()
+    gc.disable()
+    try:
+        leave_garbage()
+        run = ml.trace(kernel, [1.0], [0.0])
+    finally:
+        gc.enable()
+    assert [(step.kind, step.moment.line - kernel.__code__.co_firstlineno) for step in run.steps()] == [
+        ("read", 2),
+        ("write", 2),
+    ]
+    assert [code.co_name for code in run.listings] == ["kernel"]

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from sys import getrefcount
+from threading import get_ident
 from time import monotonic
 from types import CodeType, FrameType
 from typing import Any, TypeVar
@@ -53,6 +54,7 @@ class Guard:
         self._next_check = monotonic() + _SECONDS_BETWEEN_CHECKS
         self._error: BaseException | None = None  # the first reason to stop
         self._library_scopes: set[int] = set()  # the ids of the globals of code that is not the kernel's
+        self._collecting_thread: int | None = None  # the one in which the garbage collector is running
         self._counts_held_data = state.tracks_data
         self._previous_line: tuple[CodeType, int] | None = None
         self._line_probe = state.probe if state.probe and state.probe.follows_lines else None
@@ -67,11 +69,13 @@ class Guard:
         previous_tracer = sys.gettrace()
         with interrupts.deferred(self._on_interrupt):
             try:
+                gc.callbacks.append(self._on_collection)
                 _set_trace(self._on_call)
                 try:
                     result = function()
                 finally:
                     _set_trace(previous_tracer)
+                    gc.callbacks.remove(self._on_collection)
             except Stop as stop:
                 self._stop_with(stop.error.with_traceback(stop.__traceback__))
             except Exception as error:  # raised again below, unless an earlier reason explains it
@@ -93,6 +97,9 @@ class Guard:
         return self._enter(frame, event)
 
     def _enter(self, frame: FrameType, event: str) -> TraceFunction | None:
+        if self._collecting_thread == get_ident():
+            frame.f_trace = None  # a generator that is being closed may have that of an earlier run
+            return None
         if not source.is_kernel_scope(frame.f_globals) or _is_collector_callback(frame):
             self._library_scopes.add(id(frame.f_globals))
             return None
@@ -135,6 +142,10 @@ class Guard:
             error = raised.error if isinstance(raised, Stop) else raised
             _add_place(error, frame)
             self._stop_with(error)
+
+    def _on_collection(self, phase: str, _info: object) -> None:
+        """The collector may start at any moment, and the finalisers that it runs are not the kernel's."""
+        self._collecting_thread = get_ident() if phase == "start" else None
 
     def _on_interrupt(self, frame: FrameType | None) -> None:
         """Ctrl+C stops the kernel at its next line, so that the library's own code is not cut short."""
