@@ -53,6 +53,23 @@ COUNT_SAVES = f"""() => {{
     {PANEL}.context.saveState.connect((_, state) => {{ if (state === "started") window.saves += 1; }});
 }}"""
 
+# This tab saves, another saves just afterwards, and this one is edited. All that happens while this tab is
+# next looking at the stored notebook, so it has no chance to follow the other first.
+CHANGE_IN_BOTH_TABS = f"""source => {{
+    const {{ context, model }} = {PANEL}, {{ contents }} = window.jupyterapp.serviceManager;
+    const get = contents.get.bind(contents);
+    contents.get = async (path, options) => {{
+        if (path === context.path) {{
+            contents.get = get;
+            await Object.getPrototypeOf(context).save.call(context);
+            await new Promise((resolve) => setTimeout(resolve, 10));
+            await contents.save(path, await get(path, {{ content: true }}));
+            model.cells.get(1).sharedModel.setSource(source);
+        }}
+        return get(path, options);
+    }};
+}}"""
+
 
 class Quiet(SimpleHTTPRequestHandler):
     def log_message(self, *_):
@@ -254,14 +271,9 @@ def test_one_exercise_in_two_tabs_stays_in_step_and_saves_on_after_a_conflict(ne
     assert (first.saves(), second.saves()) == (1, 1) and first.faults == second.faults == []
     second.page.close()
 
-    # As if both tabs had changed it at the same moment.
-    first.page.evaluate(f"""async () => {{
-        const {{ context, model }} = {PANEL}, {{ contents }} = window.jupyterapp.serviceManager;
-        await contents.save(context.path, await contents.get(context.path, {{ content: true }}));
-        model.cells.get(1).sharedModel.setSource("three");
-    }}""")
+    first.page.evaluate(CHANGE_IN_BOTH_TABS, "three")
     overwrite = first.page.get_by_role("button", name="Overwrite")
-    overwrite.wait_for()
+    overwrite.wait_for(timeout=30_000)
     first.page.wait_for_timeout(4000)  # after which Jupyter's autosave would rest for 40 s
     overwrite.click()
     first.wait_until_saved()

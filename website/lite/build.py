@@ -31,6 +31,8 @@ PAGE = {
 }
 SETTINGS = {
     "@jupyterlab/apputils-extension:themes": {"adaptive-theme": True},
+    # Jupyter overwrites, unasked, what another tab saved within this many ms of its own save. 0 means 500.
+    "@jupyterlab/docmanager-extension:plugin": {"lastModifiedCheckMargin": 1},
     "@jupyterlab/notebook-extension:tracker": {"windowingMode": "none"},
 }
 # On a phone, wrapping would scramble quoted code and tables.
