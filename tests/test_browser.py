@@ -191,7 +191,8 @@ def test_each_notebook_runs_saves_and_reopens_with_its_pictures(lab, path):
     assert lab.errors() == []
     assert all(cell["execution_count"] for cell in cells)
     outputs = json.dumps([cell["outputs"] for cell in cells])
-    players, stills = outputs.count("and the current line of code"), outputs.count("<img alt=")
+    stills = outputs.count("<img alt=")
+    players = outputs.count("and the current line of code") + outputs.count("A warp&#x27;s request.")
     expect(page.locator(".ml-player")).to_have_count(players)
     for player in page.locator(".ml-player").all():
         player.get_by_label("Go to the end").click()
