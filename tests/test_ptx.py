@@ -1,4 +1,4 @@
-"""With only the import changed, the right kernels of the GPU notebooks compile for a real GPU."""
+"""With only the import changed, every kernel of the GPU notebooks compiles for a real GPU."""
 
 import ast
 import inspect
@@ -6,17 +6,16 @@ import re
 from types import SimpleNamespace
 
 import pytest
-from cells import BOOKS, code, run, tags
+from cells import BOOKS, code, run
 
 pytestmark = pytest.mark.ptx
 
 # The functions that make kernels, and what each notebook calls them with.
 FACTORIES = {"tiled": (8, 16, 32), "through_a_tile": (32, 33), "in_registers": (1, 8)}
-WRONG_ON_PURPOSE = {"pairs"}
 
 
 @pytest.mark.parametrize("book", ["19_gpu_warps", "20_gpu_tiles"])
-def test_every_right_kernel_compiles_to_ptx(book, monkeypatch):
+def test_every_kernel_compiles_to_ptx(book, monkeypatch):
     from numba import cuda, float32, int64
 
     # Compiling a device function asks the driver what GPU there is.
@@ -25,13 +24,11 @@ def test_every_right_kernel_compiles_to_ptx(book, monkeypatch):
 
     names, kernels = {"__name__": "__main__"}, []
     for cell in code(BOOKS[book]):
-        if "exercise" in tags(cell):
-            continue
         source = cell.source.replace("from matlab_lib import cuda", "from numba import cuda")
         for node in ast.parse(source).body:
             if re.match(r"@cuda|def |import |from |[A-Z]{2,} = ", text := ast.unparse(node)):
                 run(text, names)
-            if "@cuda.jit\n" in text and node.name not in WRONG_ON_PURPOSE:
+            if "@cuda.jit\n" in text:
                 made = names[node.name]
                 kernels += [made] if node.decorator_list else map(made, FACTORIES[node.name])
     assert names["cuda"] is cuda and len(kernels) >= 8
