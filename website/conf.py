@@ -1,5 +1,7 @@
 """Sphinx's settings. `build.py` lays out the folder that they apply to."""
 
+from sphinxcontrib.katex import KaTeXServer
+
 project = html_title = "Matrix multiplication from the machine's side"
 extensions = ["myst_nb", "sphinxcontrib.katex"]
 
@@ -25,3 +27,6 @@ katex_prerender = True  # with Node.js, which spares each page 280 kB of script
 katex_css_path = "katex/katex.min.css"
 html_static_path = ["static"]
 html_extra_path = ["extra"]
+
+# By a Unix socket, the extension may connect before Node.js listens, and fail. By a local port, it waits.
+KaTeXServer.start_server_process = KaTeXServer.start_network_socket
