@@ -67,15 +67,13 @@ class Guard:
 
     def call(self, function: Callable[[], Result]) -> Result:
         previous_tracer = sys.gettrace()
-        with interrupts.deferred(self._on_interrupt):
+        with interrupts.deferred(self._on_interrupt), self._watching_the_collector():
             try:
-                gc.callbacks.append(self._on_collection)
                 _set_trace(self._on_call)
                 try:
                     result = function()
                 finally:
                     _set_trace(previous_tracer)
-                    gc.callbacks.remove(self._on_collection)
             except Stop as stop:
                 self._stop_with(stop.error.with_traceback(stop.__traceback__))
             except Exception as error:  # raised again below, unless an earlier reason explains it
@@ -100,7 +98,7 @@ class Guard:
         if self._collecting_thread == get_ident():
             frame.f_trace = None  # a generator that is being closed may have that of an earlier run
             return None
-        if not source.is_kernel_scope(frame.f_globals) or _is_collector_callback(frame):
+        if not source.is_kernel_scope(frame.f_globals):
             self._library_scopes.add(id(frame.f_globals))
             return None
         if _has_jump_to_itself(frame.f_code):
@@ -143,9 +141,25 @@ class Guard:
             _add_place(error, frame)
             self._stop_with(error)
 
-    def _on_collection(self, phase: str, _info: object) -> None:
-        """The collector may start at any moment, and the finalisers that it runs are not the kernel's."""
-        self._collecting_thread = get_ident() if phase == "start" else None
+    @contextmanager
+    def _watching_the_collector(self) -> Iterator[None]:
+        """It may start at any moment, and the finalisers and callbacks that it runs are not the kernel's."""
+
+        def first(phase: str, _info: object) -> None:
+            if phase == "start":
+                self._collecting_thread = get_ident()
+
+        def last(phase: str, _info: object) -> None:
+            if phase == "stop":
+                self._collecting_thread = None
+
+        gc.callbacks.insert(0, first)
+        gc.callbacks.append(last)
+        try:
+            yield
+        finally:
+            gc.callbacks.remove(first)
+            gc.callbacks.remove(last)
 
     def _on_interrupt(self, frame: FrameType | None) -> None:
         """Ctrl+C stops the kernel at its next line, so that the library's own code is not cut short."""
@@ -241,9 +255,3 @@ def _has_jump_to_itself(code: CodeType) -> bool:
     """`while True: pass` can be a single instruction, for which Python reports no lines, only opcodes."""
     steps = dis.get_instructions(code)
     return any(step.opcode == _JUMP_BACKWARD and step.argval == step.offset for step in steps)
-
-
-def _is_collector_callback(frame: FrameType) -> bool:
-    """The garbage collector may run another package's callback in the middle of a kernel's line."""
-    is_callback = any(getattr(callback, "__code__", None) is frame.f_code for callback in gc.callbacks)
-    return is_callback and source.IS_KERNEL not in frame.f_globals
