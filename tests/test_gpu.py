@@ -217,6 +217,33 @@ def test_the_host_calls_and_the_types_of_elements():
 
 
 @pytest.mark.parametrize(
+    ("statements", "expected"),
+    [
+        ("y = 1.0 / (0.0 * t)", math.inf),
+        ("y = -1 / t", -math.inf),
+        ("y = 0.0\ny /= t", math.nan),
+        ("y = 7 // t + 7 % t", 0),
+        ("y = 7.0 % t", math.nan),
+        ("y = (t - 8.0) ** 0.5", math.nan),
+        ("y = 0.0\ny **= t - 1", math.inf),
+        ("y = math.pow(t - 8, 0.5)", math.nan),
+        ("y = math.log1p(t - 1)", -math.inf),
+        ("y = math.cosh(1000.0) + math.sin(t)", math.inf),
+        ("y = math.acos(2.0)", math.nan),
+        ("y = math.floor(-math.inf)", -math.inf),
+        ("unused = int(math.nan), round(math.inf)\ny = len(range(math.ceil(5 / 2)))", 3),
+        ("y = np.uint8(t - 1)", 255),
+        ("y = numba.int8(200 + t)", -56),
+        ("y = np.int8(100) * np.int8(100)", 10_000),
+        ("y = np.int32(-2.7) + 7 // 2 + 2**3", 9),
+    ],
+)
+def test_arithmetic_goes_on_where_python_would_raise(statements, expected):
+    run = ml.launch(kernel_of(f"{statements}\nx[0] = y", numba=numba), 1, 1, np.ones(1))
+    np.testing.assert_equal(run.buffers["x"][0], expected)
+
+
+@pytest.mark.parametrize(
     ("old", "new"),
     [("", ""), ("cuda.", "numba.cuda."), ("np.float32", "numba.float32"), ("cuda.grid", "grid")],
 )
@@ -243,6 +270,7 @@ def test_a_kernel_from_numbas_own_jit(old, new):
         ("s = cuda.shared.array(cuda.blockDim.x, np.float32)", "must be known when the kernel is compiled"),
         ("n = len(x)\ns = cuda.shared.array(n, np.float32)", "must be known when the kernel is compiled"),
         ("n = 6145\na = cuda.shared.array(n, np.float32)\nb = cuda.shared.array(n - 1, np.int32)", "48 KiB"),
+        ("1e200 ** (t + 2)", r"Arithmetic that Python refuses \(OverflowError.* is not modelled"),
         ("return 1", "returns a value"),
         ("while True: pass", "Does every loop end"),
     ],

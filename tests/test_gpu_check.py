@@ -76,6 +76,11 @@ def test_the_grid_is_blamed_only_if_another_cures_it(old, new, words):
     assert not report and words in report.text and ("The grid" in report.cause) == ("grid" in words), report
 
 
+def test_a_thread_past_the_edge_may_divide_by_zero():
+    guard = "    if i < M and j < N:\n"
+    assert checked(guard, "    total *= 1 / (i < M)\n" + guard)
+
+
 def test_a_kernel_may_be_kept_in_an_object():
     class Launcher:
         kernel = typed(TILED, T=8)

@@ -3,7 +3,7 @@
 rewriting.py turns a kernel into a generator, so that a thread can pause at a barrier. scheduler.py runs the
 blocks in order, and between two barriers the threads too. A thread's accesses and calls come to device.py.
 arrays.py checks each access and looks for races, and counting.py groups a warp's accesses into requests.
-launching.py is the way in.
+arithmetic.py keeps Python from raising errors where a GPU would not. launching.py is the way in.
 """
 
 from .arrays import Storage

@@ -1,7 +1,6 @@
 """The arrays that a GPU's threads see, and the checks on each access: bounds, races and unwritten memory."""
 
 import operator
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NoReturn
 
@@ -11,6 +10,7 @@ from ....cuda import Dim3
 from ....elements import is_integer
 from ....errors import NotModelled, Place, Shape
 from . import faults
+from .arithmetic import integer_cast
 from .faults import Event, Fault, ThreadName
 from .rewriting import SourceSite
 
@@ -87,7 +87,7 @@ class Storage:
         # Numba widens an integer as it is read, so those are held as Python's own.
         values = flat.tolist() if is_integer(array.dtype) else list(flat)
         self.values: list[Any] = values if is_written else [None] * array.size
-        self.converted = _wrapper(array.dtype) if is_integer(array.dtype) else array.dtype.type
+        self.converted = integer_cast(array.dtype) if is_integer(array.dtype) else array.dtype.type
         self.witnesses: dict[str, dict[int, tuple[Phase, SourceSite]]] = {LOAD: {}, STORE: {}, ATOMIC: {}}
         self.has_race = False
 
@@ -123,12 +123,6 @@ class Storage:
         if not earlier or (earlier[0].barriers != now.barriers and earlier[0].block is now.block):
             witnesses[offset] = now, site
         return found
-
-
-def _wrapper(dtype: np.dtype) -> Callable[[Any], int]:
-    """A function that makes a number fit a type of integer, as a store does."""
-    lowest, values = int(np.iinfo(dtype).min), 2 ** (8 * dtype.itemsize)
-    return lambda value: (int(value) - lowest) % values + lowest if np.isfinite(float(value)) else 0
 
 
 class GpuArray:

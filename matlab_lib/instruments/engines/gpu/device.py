@@ -16,6 +16,7 @@ from ....inputs import whole_number
 from ...analysis import limits, source
 from ...analysis.gpu_names import as_modelled
 from . import faults
+from .arithmetic import divisor, exponent, gpu_version
 from .arrays import ATOMIC, LOAD, STORE, GpuArray, Phase, Storage, Unwritten
 from .counting import Path, RequestCounter
 from .faults import Fault
@@ -23,9 +24,6 @@ from .rewriting import SourceSite, rewritten
 
 Barrier = tuple[SourceSite, Path]
 GpuThread = Generator[Barrier, None, Any]
-
-# Python's versions raise an error where a GPU's give an infinity or a NaN.
-_QUIET_MATH = {getattr(math, name): getattr(np, name) for name in ("exp", "log", "log2", "log10", "sqrt")}
 
 
 class Device:
@@ -75,8 +73,8 @@ class Device:
                 "model slice": slice,
                 "model for ever": count(),
             }
-            for method in self.load, self.storing, self.call, self.iterations:
-                scope[f"model {method.__name__}"] = method
+            for helper in self.load, self.storing, self.call, self.iterations, divisor, exponent:
+                scope[f"model {helper.__name__}"] = helper
             for name in {*function.__code__.co_names, *function.__code__.co_freevars} & {*code.co_names}:
                 if name in function.__globals__ or name in function.__code__.co_freevars:
                     scope[name] = _in_a_kernel(source.outer_value(function, name))
@@ -231,9 +229,7 @@ def _call_built_in(function: Any, args: Iterable[object], options: dict[str, obj
             return arg
         if type(arg) is GpuArray and function is not len:
             raise NotModelled.of(f"Giving a whole array to {name}, in a kernel,")
-    if isinstance(function, type(math.exp)):
-        function = _QUIET_MATH.get(function, function)
-    result = function(*args, **options)
+    result = gpu_version(function)(*args, **options)
     if isinstance(result, np.ndarray | list):
         raise NotModelled.of(f"Making an array with {name}, in place of cuda.local.array,")
     return result

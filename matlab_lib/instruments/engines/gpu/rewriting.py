@@ -9,7 +9,8 @@ function takes its path as a first parameter, and each loop extends it:
         C[i] = total                storing(C, site, path 1)[i] = total
         cuda.syncthreads()          yield from call(cuda.syncthreads, site, path 1)
 
-device.py supplies those four functions. The names that we add have a space, so no reader's can clash.
+device.py supplies those four functions, and arithmetic.py those that a divisor or an exponent goes through.
+The names that we add have a space, so no reader's can clash.
 """
 
 import ast
@@ -126,6 +127,23 @@ class _Rewriter(ast.NodeTransformer):
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
         plain = ast.Assign([node.target], node.value) if node.value else ast.Pass()
         return self.visit(ast.copy_location(plain, node))
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        node.right = self._right_operand(node.op, node.right)
+        return node
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
+        self.generic_visit(node)
+        node.value = self._right_operand(node.op, node.value)
+        return node
+
+    def _right_operand(self, operator: ast.operator, operand: ast.expr) -> ast.expr:
+        if isinstance(operator, ast.Div | ast.FloorDiv | ast.Mod):
+            return self._call("model divisor", operand, operand)
+        if isinstance(operator, ast.Pow):
+            return self._call("model exponent", operand, operand)
+        return operand
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         where = self._where(node)

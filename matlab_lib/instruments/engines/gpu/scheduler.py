@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import count, product
 
 from ....cuda import WARP, Dim3
-from ....errors import KernelError
+from ....errors import KernelError, NotModelled, error_in_words
 from ...analysis import limits, source
 from . import faults
 from .arrays import OutsideArray, Phase, UnwrittenUsed
@@ -93,6 +93,10 @@ def _run_phase(device: Device, thread: GpuThread, phase: Phase) -> Barrier | Non
         use = phase.event("lets it decide a branch or an index", source.failing_place(stop))
         device.found(stop.value.reading.place, stop.value.fault(use), stop.value.storage)
         device.is_stopped = True
+    except ArithmeticError as error:  # no GPU raises one, so this is a corner that arithmetic.py leaves out
+        refusal = NotModelled.of(f"Arithmetic that Python refuses ({error_in_words(error)})")
+        refusal.place = source.failing_place(error)
+        raise refusal from None
     except Exception as error:  # a reader's kernel can raise anything
         if isinstance(error, KernelError) and not error.place:
             error.place = source.failing_place(error)
