@@ -14,11 +14,11 @@ The model runs one thread at a time, and sets `running` to say which. It carries
 other threads or memory itself, so their bodies here run only if they are called outside a kernel.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from functools import partial, update_wrapper
 from types import FunctionType
-from typing import Any, NamedTuple, NoReturn, Protocol
+from typing import Any, Literal, NamedTuple, NoReturn, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -78,6 +78,12 @@ def _position(word: str) -> Position:
 
 def _outside_a_kernel(word: str) -> NoReturn:
     raise KernelError(f"cuda.{word} means something only in a kernel, launched as kernel[grid, block](...)")
+
+
+def refuse_options(word: str, options: Iterable[str]) -> None:
+    """Numba's words have more options than ours, and a program that uses one is not wrong."""
+    for option in options:
+        raise NotModelled.of(f"The option {option} of {word}")
 
 
 class _Words:
@@ -181,8 +187,7 @@ class GpuFunction:
 
 def jit(function: Any = None, *, device: bool = False, **options: object) -> Any:
     """Mark a function as one for the GPU. A signature in its place is accepted, and ignored."""
-    for option in options.keys() - _COMPILER_OPTIONS:
-        raise NotModelled.of(f"cuda.jit's option {option}")
+    refuse_options("cuda.jit", options.keys() - _COMPILER_OPTIONS)
     if isinstance(function, FunctionType):
         return GpuFunction(function, device)
     return partial(GpuFunction, is_device=device)
@@ -196,7 +201,8 @@ class DeviceArray:
         self.values = values
         self.shape, self.dtype, self.size, self.ndim = values.shape, values.dtype, values.size, values.ndim
 
-    def copy_to_host(self, ary: np.ndarray | None = None) -> np.ndarray:
+    def copy_to_host(self, ary: np.ndarray | None = None, **options: object) -> np.ndarray:
+        refuse_options("copy_to_host", options)
         if ary is None:
             return self.values.copy(order="K")
         if (ary.shape, ary.dtype) != (self.shape, self.dtype):
@@ -218,18 +224,26 @@ class DeviceArray:
         raise NotModelled.of(f"A device array's .{name}")
 
 
-def to_device(array: np.ndarray) -> DeviceArray:
-    return DeviceArray(np.array(array, order="A"))
+def to_device(obj: np.ndarray, **options: object) -> DeviceArray:
+    refuse_options("cuda.to_device", options)
+    return DeviceArray(np.array(obj, order="A"))
 
 
-def device_array(shape: int | Shape, dtype: DTypeLike = np.float64) -> DeviceArray:
+def device_array(
+    shape: int | Shape, dtype: DTypeLike = np.float64, *, order: Literal["C", "F"] = "C", **options: object
+) -> DeviceArray:
     """A real one holds leftovers. This holds NaN, or the largest integer, so that reading those shows."""
+    refuse_options("cuda.device_array", options)
     dtype = element_type(dtype)
-    return DeviceArray(np.full(shape, np.iinfo(dtype).max if is_integer(dtype) else np.nan, dtype))
+    leftover = np.iinfo(dtype).max if is_integer(dtype) else np.nan
+    return DeviceArray(np.full(shape, leftover, dtype, order))
 
 
-def device_array_like(array: np.ndarray | DeviceArray) -> DeviceArray:
-    return device_array(array.shape, array.dtype)
+def device_array_like(ary: np.ndarray | DeviceArray, **options: object) -> DeviceArray:
+    """With the same shape and type, and stored by columns if `ary` is."""
+    refuse_options("cuda.device_array_like", options)
+    values = ary.values if isinstance(ary, DeviceArray) else ary
+    return device_array(values.shape, values.dtype, order="F" if np.isfortran(values) else "C")
 
 
 def synchronize() -> None:

@@ -216,6 +216,15 @@ def test_the_host_calls_and_the_types_of_elements():
     assert np.isnan(cuda.device_array_like(n).copy_to_host()).all()
 
 
+@pytest.mark.parametrize(("order", "sectors"), [("C", 4), ("F", 32)])
+def test_a_device_array_keeps_its_layout(order, sectors):
+    host = np.ones((32, 32), np.float32, order=order)
+    sent = cuda.to_device(host)
+    made = cuda.device_array((32, 32), np.float32, order=order)
+    for x in sent, made, cuda.device_array_like(host), cuda.device_array_like(sent):
+        assert one_warp("x[0, t] = 1", x).store_sectors == sectors
+
+
 @pytest.mark.parametrize(
     ("statements", "expected"),
     [
@@ -261,6 +270,7 @@ def test_a_kernel_from_numbas_own_jit(old, new):
         ("cuda.atomic.max(x, 0, 1)", "cuda.atomic.max is not modelled"),
         ("cuda.const.array_like(x)", "cuda.const is not modelled"),
         ("s = cuda.shared.array(0, np.float32)", "Dynamic shared memory is not modelled"),
+        ("cuda.local.array(4, np.float32, alignment=16)", "option alignment of cuda.local.array"),
         ("sums = [0, 0]", "A list in a kernel"),
         ("sums = np.zeros(2)", "Making an array with zeros"),
         ("np.sum(x[t])", "Giving a whole array to sum"),
@@ -295,6 +305,11 @@ def test_what_a_launch_may_not_be_is_named():
         (lambda: kernel[1, 1](x, x), TypeError, r"kernel takes \(x\)"),
         (lambda: kernel(x), TypeError, "must be launched"),
         (lambda: kernel.forall(4), ml.KernelError, "forall is not modelled"),
+        (lambda: cuda.jit(link=[]), ml.KernelError, "option link of cuda.jit is not modelled"),
+        (lambda: cuda.to_device(x, copy=False), ml.KernelError, "option copy of cuda.to_device"),
+        (lambda: cuda.to_device(x).copy_to_host(stream=0), ml.KernelError, "option stream of copy_to_host"),
+        (lambda: cuda.device_array(4, strides=(8,)), ml.KernelError, "option strides"),
+        (lambda: cuda.device_array_like(x, stream=0), ml.KernelError, "option stream"),
         (lambda: cuda.stream(), ml.KernelError, "cuda.stream is not modelled"),
         (lambda: cuda.threadIdx.x, ml.KernelError, "only in a kernel"),
         (lambda: ml.launch(kernel.py_func, 1, 1, x), TypeError, "under @cuda.jit"),

@@ -169,7 +169,8 @@ class Device:
         else:
             return _call_built_in(function, args, options)
 
-    def _new_array(self, space: str, site: SourceSite, shape: Any, dtype: Any) -> GpuArray:
+    def _new_array(self, space: str, site: SourceSite, shape: Any, dtype: Any, **options: Any) -> GpuArray:
+        cuda.refuse_options(f"cuda.{space}.array", options)
         if not site.has_constant_shape:
             raise LaunchRefused(
                 f"The shape of a {space} array must be known when the kernel is compiled.\n"
