@@ -16,7 +16,7 @@ _column_sums = Task(
 
 
 def _launches_as_asked(function: Kernel) -> str:
-    M, N = 19, 71
+    M, N = 35, 71
     with engines.watching_launches() as launches:
         traced_at(function, tasks.product, (M, N, 2))
     for launch in launches:
