@@ -15,7 +15,7 @@ from ....simd import exp_range
 from .emitting import INT32
 from .vectors import call_intrinsic
 
-_TAYLOR_DEGREE = {32: 6, 64: 12}  # by the bits of a float. The first term left out is about one rounding
+_TAYLOR_DEGREE = {32: 6, 64: 12}  # even, by the bits of a float. The next term is about one rounding
 # ln 2 in two parts. The first has so few bits that n times it is exact, and so r loses nothing.
 _LN2_HIGH = 355 / 512
 _LN2_LOW = -2.1219444005469058e-4
@@ -33,10 +33,14 @@ def exponential(builder: IRBuilder, x: Value, dtype: np.dtype) -> Value:
     r = call_intrinsic(builder, "fmuladd", n, constant(-_LN2_HIGH), x)
     r = call_intrinsic(builder, "fmuladd", n, constant(-_LN2_LOW), r)
 
+    # Horner's rule, two terms at a time. That halves the chain of multiply-adds that wait for each other.
     degree = _TAYLOR_DEGREE[facts.bits]
-    series = constant(1 / math.factorial(degree))
-    for power in reversed(range(degree)):  # Horner's rule
-        series = call_intrinsic(builder, "fmuladd", series, r, constant(1 / math.factorial(power)))
+    coefficients = [constant(1 / math.factorial(power)) for power in range(degree + 1)]
+    r_squared = builder.fmul(r, r)
+    series = coefficients[degree]
+    for power in reversed(range(0, degree, 2)):
+        pair = call_intrinsic(builder, "fmuladd", coefficients[power + 1], r, coefficients[power])
+        series = call_intrinsic(builder, "fmuladd", series, r_squared, pair)
 
     whole_n = builder.sext(builder.fptosi(n, llvm.VectorType(INT32, x.type.count)), integers)
     fraction_bits = llvm.Constant(integers, [integers.element(int(facts.nmant))] * x.type.count)
