@@ -220,10 +220,12 @@ def leave_a_stopped_launch():
     @cuda.jit
     def stopped(x):
         total = np.float32(0)
-        total += x[1 // (3 - cuda.threadIdx.x)]
+        total += x[cuda.threadIdx.x]
+        if cuda.threadIdx.x == 3:
+            raise ValueError("the last thread stops the launch")
         cuda.syncthreads()
 
-    with pytest.raises(ZeroDivisionError) as raised:
+    with pytest.raises(ValueError, match="the last thread") as raised:
         stopped[1, 4](np.ones(4, np.float32))
     raised.value.itself = raised.value  # so the waiting threads last until a collection
 
